@@ -1,0 +1,143 @@
+# `make help` lists the targets.
+
+PREFIX ?= /usr/local
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+
+Q := $(if $(filter 1,$(V)),,@)
+SAY = $(if $(Q),@printf '  %-6s %s\n' $1 $@)
+SUBMAKE := $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+NEED := agent/dist/install-packages
+
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+C_FLAGS := -std=gnu11 -D_GNU_SOURCE -iquote agent -iquote bpf -iquote landlock -isystem build/include \
+	$(WARNINGS) -Wmissing-prototypes
+HARDENING := -fPIE -fstack-protector-strong
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+LIBRARIES := -lbpf -lz -ljansson -lseccomp -lcap -lsodium
+
+MACHINE := $(shell uname -m)
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \
+	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS)
+
+SOURCES := $(wildcard agent/*/*.c landlock/*.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+HELPER_SOURCES := $(wildcard tests/e2e/programs/*.c)
+SKELETON := build/include/pinfold.skel.h
+OBJECTS := $(SOURCES:%.c=build/obj/%.o) build/obj/agent/main.o
+SANITIZED := $(SOURCES:%.c=build/sanitized/%.o)
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=build/unit/%)
+HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
+
+C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] landlock/*.[ch] tests/*/*.[ch] tests/*/*/*.[ch])
+SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
+TYPED_PYTHON := tests/vm/boot tests/vm/harness
+PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
+
+.PHONY: all demo demo-vm test test-host test-programs lint lint-c format install clean help
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: build/pinfold ## Build build/pinfold
+
+demo: ## Install what is missing, build, and confine a real build
+	$(Q)$(NEED) build demo
+	$(Q)$(SUBMAKE) all
+	$(Q)tests/demo/run
+
+demo-vm: ## The same at level lsm, in a QEMU guest
+	$(Q)$(NEED) build demo vm
+	$(Q)$(SUBMAKE) all
+	$(Q)tests/vm/boot 6.12 -- tests/demo/run --level lsm
+
+test: ## Install what is missing, and run every test here and in three guests
+	$(Q)$(NEED) build test vm
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run unit host 6.1 6.12 6.12-nolsm
+
+test-host: ## The same without the guests
+	$(Q)$(NEED) build test
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run unit host
+
+test-programs: all $(UNIT_TESTS) $(HELPERS)
+
+lint: ## Check formatting, and run the linters and the type checker
+	$(Q)$(NEED) build lint
+	$(Q)clang-format --dry-run --Werror $(C_FILES)
+	$(Q)$(SUBMAKE) lint-c
+	$(Q)shellcheck $(SHELL_FILES)
+	$(Q)$(PYTHON) -m black --quiet --check --diff $(PYTHON_FILES)
+	$(Q)$(PYTHON) -m flake8 --max-line-length 88 --extend-ignore E203 $(PYTHON_FILES)
+	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy $(TYPED_PYTHON)
+	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/run
+
+lint-c: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+format: ## Format the C and Python sources
+	$(Q)clang-format -i $(C_FILES)
+	$(Q)$(PYTHON) -m black --quiet $(PYTHON_FILES)
+
+install: all ## Install under DESTDIR and PREFIX (default /usr/local)
+	install -D -m 755 build/pinfold $(DESTDIR)$(PREFIX)/bin/pinfold
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pinfold policies/policy.schema.json
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold README.md LICENSE
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold/docs docs/*.md
+
+clean: ## Remove everything that was built or downloaded
+	rm -rf build
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+	@echo '  V=1 shows the commands, and WERROR=1 makes warnings errors.'
+
+build/pinfold: $(OBJECTS)
+	$(call SAY,LD)
+	$(Q)$(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+build/obj/%.o: %.c
+	$(call SAY,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(C_FLAGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+build/sanitized/%.o: %.c
+	$(call SAY,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(C_FLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
+
+build/unit/%: build/sanitized/tests/unit/%.o $(SANITIZED)
+	$(call SAY,LD)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(SANITIZERS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+build/programs/%: tests/e2e/programs/%.c
+	$(call SAY,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(C_FLAGS) $(CFLAGS) -o $@ $<
+
+build/bpf/%.o: bpf/%.c
+	$(call SAY,BPF)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+$(SKELETON): $(BPF_SOURCES:bpf/%.c=build/bpf/%.o)
+	$(call SAY,SKEL)
+	@mkdir -p $(@D)
+	$(Q)$(BPFTOOL) gen object build/pinfold.bpf.o $^
+	$(Q)$(BPFTOOL) gen skeleton build/pinfold.bpf.o name pinfold_bpf > $@
+
+$(foreach kind,obj sanitized,$(patsubst %.c,build/$(kind)/%.o,$(wildcard agent/kernel/*.c))): $(SKELETON)
+build/obj/agent/policy/builtin.o build/sanitized/agent/policy/builtin.o: $(wildcard policies/*.json)
+
+build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON)
+	$(call SAY,TIDY)
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(C_FLAGS)) -Werror >$@.log 2>&1 || \
+		{ cat $@.log; exit 1; }
+	@touch $@
+
+-include $(wildcard build/bpf/*.d build/*/*/*.d build/*/*/*/*.d)

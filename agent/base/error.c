@@ -1,0 +1,54 @@
+/* Formats the text of an error. */
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void compose(struct error *error, const char *format, va_list args, const char *cause)
+{
+	struct error composed;
+	size_t used;
+
+	vsnprintf(composed.text, sizeof(composed.text), format, args);
+	used = strlen(composed.text);
+	if (cause)
+		snprintf(composed.text + used, sizeof(composed.text) - used, ": %.1900s", cause);
+	*error = composed;
+}
+
+int fail(struct error *error, int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	compose(error, format, args, NULL);
+	va_end(args);
+	return code;
+}
+
+int fail_code(struct error *error, int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	compose(error, format, args, strerror(-code));
+	va_end(args);
+	return code;
+}
+
+int fail_within(struct error *error, int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	compose(error, format, args, error->text);
+	va_end(args);
+	return code;
+}
+
+int last_error(void)
+{
+	return errno > 0 ? -errno : -EIO;
+}

@@ -1,0 +1,25 @@
+/* Whole files and whole trees. Each function returns 0 or a descriptor, or a negative errno. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+int write_all(int fd, const void *data, size_t size);
+
+/* Reads to the end, and adds a NUL. -EFBIG if there is more than `limit`. `size` may be NULL. */
+int read_all(int fd, size_t limit, char **data, size_t *size);
+
+/* The text of a small file that is not worth waiting for, less its last newline; or NULL. */
+char *read_small_file(int dir, const char *path);
+
+/* Writes to a file that exists, in one call, as cgroupfs and procfs require. */
+int write_setting(int dir, const char *path, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Opens a path, and fails with -ELOOP if a symlink would have to be followed on the way. */
+int open_without_symlinks(const char *path, int flags, mode_t mode);
+
+int make_directories(const char *path, mode_t mode);
+
+/* Removes a tree of any depth, whatever its modes, without following symlinks. */
+int remove_tree(const char *path);

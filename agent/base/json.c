@@ -1,0 +1,93 @@
+/* Carries arbitrary bytes through JSON. */
+#include "base/json.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+json_t *json_text(const char *bytes)
+{
+	json_t *value = json_string(bytes);
+	AUTO_FREE char *repaired = NULL;
+	char *out;
+
+	if (value)
+		return value;
+	out = repaired = zalloc(strlen(bytes) * 3 + 1);
+	while (*bytes) {
+		size_t length = character_length(bytes);
+
+		out = length ? mempcpy(out, bytes, length) : stpcpy(out, "\xef\xbf\xbd");
+		bytes += length ? length : 1;
+	}
+	return must(json_string(repaired));
+}
+
+void json_set_bytes(json_t *object, const char *key, const char *bytes)
+{
+	json_t *text = json_text(bytes);
+	size_t length = strlen(bytes);
+
+	json_object_set_new(object, key, text);
+	if (json_string_length(text) != length) {
+		AUTO_FREE char *hex_key = format_text("%sHex", key);
+		AUTO_FREE char *hex = zalloc(length * 2 + 1);
+
+		sodium_bin2hex(hex, length * 2 + 1, (const unsigned char *)bytes, length);
+		json_object_set_new(object, hex_key, json_string(hex));
+	}
+}
+
+char *json_get_bytes(const json_t *object, const char *key)
+{
+	AUTO_FREE char *hex_key = format_text("%sHex", key);
+	const char *hex = json_get_text(object, hex_key), *text = json_get_text(object, key);
+	AUTO_FREE char *bytes = NULL;
+
+	if (!hex)
+		return text ? copy_text(text) : NULL;
+	bytes = zalloc(strlen(hex) / 2 + 1);
+	if (sodium_hex2bin((unsigned char *)bytes, strlen(hex) / 2, hex, strlen(hex), NULL, NULL,
+			   NULL))
+		return NULL;
+	return TAKE(bytes);
+}
+
+const char *json_get_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+long long json_get_integer(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+bool json_get_bool(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+char *json_to_text(const json_t *value, size_t flags)
+{
+	AUTO_FREE char *raw = must(json_dumps(value, flags | JSON_ENCODE_ANY));
+	char *safe, *out;
+
+	/* jansson has escaped everything below 0x20; these bytes start the other controls. */
+	if (!strpbrk(raw, "\x7f\xc2\xe2"))
+		return TAKE(raw);
+	out = safe = zalloc(strlen(raw) * 6 + 1);
+	for (const char *in = raw; *in;) {
+		unsigned int code = unsafe_character(in);
+
+		if (code >= 0x7f) {
+			out += sprintf(out, "\\u%04x", code);
+			in += character_length(in);
+		} else {
+			*out++ = *in++;
+		}
+	}
+	return safe;
+}

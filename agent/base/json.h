@@ -1,0 +1,22 @@
+/* The few things that pinfold adds to jansson: text that may not be UTF-8, and safe output. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* A string, with U+FFFD in place of each invalid byte. */
+json_t *json_text(const char *bytes);
+
+/* Sets `key` to json_text(), and `<key>Hex` to the exact bytes if they differ. */
+void json_set_bytes(json_t *object, const char *key, const char *bytes);
+
+/* The exact bytes that json_set_bytes() stored, as a new string; NULL if there are none. */
+char *json_get_bytes(const json_t *object, const char *key);
+
+/* Members by name. A missing one, or one of another type, is NULL, 0 or false. */
+const char *json_get_text(const json_t *object, const char *key);
+long long json_get_integer(const json_t *object, const char *key);
+bool json_get_bool(const json_t *object, const char *key);
+
+/* json_dumps(), with every character that could drive a terminal as a \u escape. */
+char *json_to_text(const json_t *value, size_t flags);

@@ -1,0 +1,119 @@
+/* Sends and receives JSON messages. */
+#include "base/message.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+#define MAX_FDS 2
+
+/* The packet's own bytes: the name and version of the protocol. */
+static const char greeting[] = "pinfold 1";
+
+union control {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(sizeof(int) * MAX_FDS)];
+};
+
+static int send_packet(int socket, const int *fds, size_t count)
+{
+	struct iovec data = { (void *)greeting, sizeof(greeting) };
+	union control control = { .space = { 0 } };
+	struct msghdr packet = { .msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = CMSG_SPACE(sizeof(int) * count) };
+
+	control.header = (struct cmsghdr){ CMSG_LEN(sizeof(int) * count), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(control.space + CMSG_LEN(0), fds, sizeof(int) * count);
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) < 0 ? last_error() : 0;
+}
+
+static int receive_packet(int socket, int *body, int *extra)
+{
+	char text[sizeof(greeting)] = "";
+	struct iovec data = { text, sizeof(text) };
+	union control control = { .space = { 0 } };
+	struct msghdr packet = { .msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof(control) };
+	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
+	int fds[MAX_FDS] = { -1, -1 };
+
+	if (got < 0)
+		return last_error();
+	if (control.header.cmsg_len && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, control.space + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
+	*body = fds[0];
+	*extra = fds[1];
+	if (!got)
+		return -ECONNRESET;
+	return packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC) ||
+			       memcmp(text, greeting, sizeof(text)) != 0
+		       ? -EBADMSG
+		       : 0;
+}
+
+int message_send(int socket, json_t *body, int fd)
+{
+	json_auto_t *owned = must(body);
+	AUTO_FREE char *text = must(json_dumps(owned, JSON_COMPACT));
+	AUTO_CLOSE int memory = memfd_create("pinfold-message", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int code = memory < 0 ? last_error() : write_all(memory, text, strlen(text));
+
+	if (code == 0 && fcntl(memory, F_ADD_SEALS, SEALS) < 0)
+		code = last_error();
+	return code < 0 ? code : send_packet(socket, (int[]){ memory, fd }, fd < 0 ? 1 : 2);
+}
+
+int message_receive(int socket, json_t **body, int *fd)
+{
+	AUTO_CLOSE int memory = -1, extra = -1;
+	AUTO_FREE char *text = NULL;
+	json_auto_t *parsed = NULL;
+	int code = receive_packet(socket, &memory, &extra), seals;
+	struct stat status;
+
+	if (code < 0)
+		return code;
+	seals = fcntl(memory, F_GET_SEALS);
+	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memory, &status) < 0)
+		return -EBADMSG;
+	if (status.st_size > MESSAGE_MAX_BYTES)
+		return -EMSGSIZE;
+	text = zalloc((size_t)status.st_size);
+	if (pread(memory, text, (size_t)status.st_size, 0) == status.st_size)
+		parsed = json_loadb(text, (size_t)status.st_size, 0, NULL);
+	if (!json_is_object(parsed))
+		return -EBADMSG;
+	*body = TAKE(parsed);
+	if (fd)
+		*fd = take_fd(&extra);
+	return 0;
+}
+
+int message_call(int agent, json_t *request, int fd, json_t **reply, struct error *error)
+{
+	json_auto_t *answer = NULL;
+	int code = message_send(agent, request, fd);
+
+	if (code == 0)
+		code = message_receive(agent, &answer, NULL);
+	if (code < 0)
+		return fail_code(error, code, "the agent does not answer");
+	if (json_get_text(answer, "error"))
+		return fail(error, -EREMOTEIO, "%s", json_get_text(answer, "error"));
+	if (reply)
+		*reply = TAKE(answer);
+	return 0;
+}

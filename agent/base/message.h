@@ -1,0 +1,22 @@
+/*
+ * The control protocol's framing. A message is one packet that carries a sealed memfd, which holds
+ * a JSON object, and at most one more descriptor. So a message is whole when it arrives, whatever
+ * its size, and no peer can make a reader wait.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+#define MESSAGE_MAX_BYTES (64 << 20)
+
+/* Takes the reference to `body`. `fd` is -1 for none. */
+int message_send(int socket, json_t *body, int fd);
+
+/* With `fd` NULL, a descriptor that came along is closed. -ECONNRESET when the peer is gone. */
+int message_receive(int socket, json_t **body, int *fd);
+
+/* Sends a request to the agent and waits for its reply, which may be an error. `reply` may be NULL.
+ */
+int message_call(int agent, json_t *request, int fd, json_t **reply, struct error *error);

@@ -1,0 +1,93 @@
+/* Path arithmetic, and symlink resolution that tolerates missing names. */
+#include "base/path.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_SYMLINKS 40 /* as in the kernel */
+
+bool path_within(const char *path, const char *tree)
+{
+	size_t length = strlen(tree);
+
+	return strncmp(path, tree, length) == 0 &&
+	       (length == 1 || !path[length] || path[length] == '/');
+}
+
+static int rank(char c)
+{
+	return c == '/' ? 1 : c ? (unsigned char)c + 1 : 0;
+}
+
+int path_compare(const char *a, const char *b)
+{
+	while (*a && *a == *b)
+		a++, b++;
+	return rank(*a) - rank(*b);
+}
+
+char *path_join(const char *directory, const char *path)
+{
+	if (*path == '/')
+		return copy_text(path);
+	return format_text("%s/%s", strcmp(directory, "/") ? directory : "", path);
+}
+
+char *path_parent(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash && slash > path ? must(strndup(path, (size_t)(slash - path))) : copy_text("/");
+}
+
+static char *link_target(const char *path, pid_t self)
+{
+	char target[PATH_MAX];
+	ssize_t length;
+
+	if (self && (!strcmp(path, "/proc/self") || !strcmp(path, "/proc/thread-self")))
+		return format_text("%d", self);
+	length = readlink(path, target, sizeof(target));
+	return length > 0 ? must(strndup(target, (size_t)length)) : NULL;
+}
+
+static void replace(char **text, char *with)
+{
+	free(*text);
+	*text = with;
+}
+
+char *path_resolve(const char *path, const struct resolving *how)
+{
+	static const struct resolving plainly;
+	AUTO_FREE char *done = copy_text("/"), *pending = copy_text(path);
+	char *rest = pending;
+	int followed = 0;
+
+	how = how ? how : &plainly;
+	while (rest) {
+		const char *name = strsep(&rest, "/");
+		AUTO_FREE char *next = NULL, *target = NULL;
+
+		if (!*name || !strcmp(name, "."))
+			continue;
+		next = strcmp(name, "..") ? path_join(done, name) : path_parent(done);
+		if (rest || !how->keep_last)
+			target = link_target(next, how->self);
+		if (!target) {
+			replace(&done, TAKE(next));
+			continue;
+		}
+		if (++followed > MAX_SYMLINKS)
+			return NULL;
+		if (how->links)
+			vec_push(how->links, TAKE(next));
+		if (*target == '/')
+			replace(&done, copy_text("/"));
+		replace(&pending, rest ? format_text("%s/%s", target, rest) : TAKE(target));
+		rest = pending;
+	}
+	return TAKE(done);
+}

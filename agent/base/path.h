@@ -1,0 +1,31 @@
+/* Absolute paths: comparing them, and resolving them the way the kernel would. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+/* Whether `path` is `tree` or lies beneath it. Both are canonical. */
+bool path_within(const char *path, const char *tree);
+
+/* Orders paths so that everything beneath a directory directly follows it. */
+int path_compare(const char *a, const char *b);
+
+/* `path` if it is absolute, else `directory`/`path`. */
+char *path_join(const char *directory, const char *path);
+
+/* The parent of a canonical path; "/" is its own. */
+char *path_parent(const char *path);
+
+struct resolving {
+	bool keep_last; /* do not follow a symlink in the last place */
+	pid_t self;	/* what /proc/self stands for, if not the calling process */
+	strings *links; /* collects the location of each symlink that was followed */
+};
+
+/*
+ * Makes an absolute path canonical. Unlike realpath(), it accepts names that do not exist, which
+ * stand for themselves. NULL if the symlinks loop.
+ */
+char *path_resolve(const char *path, const struct resolving *how);

@@ -1,0 +1,82 @@
+/* Descriptors, children and credentials. */
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/fsuid.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/memory.h"
+
+int close_other_fds(const int *keep, size_t count)
+{
+	for (int first = STDERR_FILENO + 1;;) {
+		int next_kept = INT_MAX;
+
+		for (size_t i = 0; i < count; i++)
+			if (keep[i] >= first && keep[i] < next_kept)
+				next_kept = keep[i];
+		if (next_kept > first &&
+		    close_range((unsigned int)first, (unsigned int)next_kept - 1, 0) < 0)
+			return last_error();
+		if (next_kept == INT_MAX)
+			return 0;
+		first = next_kept + 1;
+	}
+}
+
+void release_stream(int fd)
+{
+	AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null == fd)
+		take_fd(&null);
+	else if (null >= 0)
+		dup2(null, fd);
+}
+
+int wait_for(pid_t pid)
+{
+	int status;
+
+	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? last_error() : status;
+}
+
+bool has_capability(int capability)
+{
+	cap_t capabilities = must(cap_get_proc());
+	cap_flag_value_t value = CAP_CLEAR;
+
+	cap_get_flag(capabilities, capability, CAP_EFFECTIVE, &value);
+	cap_free(capabilities);
+	return value == CAP_SET;
+}
+
+long process_status(pid_t pid, const char *field)
+{
+	AUTO_FREE char *path = format_text("/proc/%d/status", pid),
+		       *label = format_text("\n%s:", field);
+	AUTO_FREE char *status = read_small_file(AT_FDCWD, path);
+	const char *line = status ? strstr(status, label) : NULL;
+
+	return line ? strtol(line + strlen(label), NULL, 10) : -1;
+}
+
+struct file_rights borrow_file_rights(uid_t uid, gid_t gid)
+{
+	gid_t before = (gid_t)setfsgid(gid);
+
+	return (struct file_rights){ (uid_t)setfsuid(uid), before };
+}
+
+void restore_file_rights(const struct file_rights *before)
+{
+	setfsuid(before->uid);
+	setfsgid(before->gid);
+}

@@ -1,0 +1,30 @@
+/* What helper processes and privileged code need to know and do about processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Closes every descriptor above standard error but those in `keep`. */
+int close_other_fds(const int *keep, size_t count);
+
+/* Points a standard descriptor at /dev/null, so that this process holds nobody's pipe open. */
+void release_stream(int fd);
+
+/* Waits for a child, and returns its wait status or a negative errno. */
+int wait_for(pid_t pid);
+
+bool has_capability(int capability);
+
+/* A number from /proc/PID/status, such as "Threads"; or -1. */
+long process_status(pid_t pid, const char *field);
+
+/* For as long as one of these is in scope, files are reached with another user's rights. */
+struct file_rights {
+	uid_t uid;
+	gid_t gid;
+};
+
+struct file_rights borrow_file_rights(uid_t uid, gid_t gid);
+void restore_file_rights(const struct file_rights *before);
+#define BORROWED __attribute__((cleanup(restore_file_rights), unused))

@@ -1,0 +1,241 @@
+/*
+ * Denials that are known by their syscall: seccomp's, those of masks and read-only mounts, and
+ * those that Landlock's tracepoint reports without a name.
+ */
+#include "common.h"
+
+/* Landlock's access rights. */
+#define ACCESS_EXECUTE (1 << 0)
+#define ACCESS_WRITE (1 << 1 | 1 << 14)
+#define ACCESS_READ (1 << 2 | 1 << 3)
+#define ACCESS_REMOVE (1 << 4 | 1 << 5)
+#define ACCESS_RESOLVE_UNIX (1 << 16)
+
+const volatile bool watching_calls;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, CALL_SHAPES);
+	__type(key, __u32);
+	__type(value, struct call_shape);
+} calls SEC(".maps");
+
+static __always_inline struct pt_regs *user_registers(void)
+{
+	return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+#if defined(__TARGET_ARCH_x86)
+#define TS_COMPAT 0x2
+#define FIRST_ARGUMENT di
+#define OTHER_ARGUMENTS(each) each(1, si) each(2, dx) each(3, r10) each(4, r8) each(5, r9)
+#define RESULT ax
+
+static __always_inline __u32 call_number(void)
+{
+	__u32 number = READ(user_registers(), orig_ax);
+
+	return READ(current_task(), thread_info.status) & TS_COMPAT ? number | CALL_FOREIGN
+								    : number;
+}
+#else
+#define TIF_32BIT (1 << 22)
+#define FIRST_ARGUMENT orig_x0
+#define OTHER_ARGUMENTS(each)                                                                      \
+	each(1, regs[1]) each(2, regs[2]) each(3, regs[3]) each(4, regs[4]) each(5, regs[5])
+#define RESULT regs[0]
+
+static __always_inline __u32 call_number(void)
+{
+	__u32 number = READ(user_registers(), syscallno);
+
+	return READ(current_task(), thread_info.flags) & TIF_32BIT ? number | CALL_FOREIGN : number;
+}
+#endif
+
+/*
+ * One denial can pass several programs: an LSM hook, fexit or a tracepoint, then sys_exit. The one
+ * that reports it leaves a mark for the next. The mark names the call, so one that is left over
+ * cannot hide the denial of another.
+ */
+static __always_inline __u64 call_identity(void)
+{
+	return (READ(user_registers(), FIRST_ARGUMENT) << 16 | call_number()) + 1;
+}
+
+__noinline int call_mark_reported(void)
+{
+	struct task_state *state = current_state(BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (state)
+		state->reported_call = call_identity();
+	return 0;
+}
+
+/* Takes the mark away. */
+__noinline int call_was_reported(void)
+{
+	struct task_state *state = current_state(0);
+	__u64 mark;
+
+	if (!state)
+		return 0;
+	mark = state->reported_call;
+	state->reported_call = 0;
+	return mark == call_identity();
+}
+
+static __always_inline struct place place_of_descriptor(int fd)
+{
+	struct task_struct *task = current_task();
+	struct fdtable *table;
+	__u64 file = 0;
+
+	if (fd == AT_FDCWD)
+		return place_of_path((__u64)READ(task, fs) +
+				     bpf_core_field_offset(struct fs_struct, pwd));
+	table = READ(task, files, fdt);
+	if ((__u32)fd < READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(file), READ(table, fd) + fd);
+	return place_of_file(file);
+}
+
+static __always_inline __u64 argument(const struct event *event, __u64 position)
+{
+	return position >= 1 && position <= 6 ? event->call.args[position - 1] : 0;
+}
+
+/* A socket's path has no NUL of its own, but the call says how long the address is. */
+static __always_inline void add_socket_name(struct draft *draft, __u64 address, __u64 length)
+{
+	struct {
+		__u16 family;
+		char first;
+	} head = { 0 };
+
+	bpf_probe_read_user(&head, 3, (void *)address);
+	if (head.family != AF_UNIX)
+		return;
+	if (!head.first) {
+		draft->event.details = DETAIL_ABSTRACT;
+		address++;
+		length--;
+	}
+	draft_add_name(draft, PART_TARGET, bpf_probe_read_user_str, address + 2,
+		       (length - 1) & SOCKET_NAME_MASK);
+}
+
+__noinline int draft_add_argument(__u32 slot, __u32 index, __u32 directory, __u32 name)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+	__u64 part = index & 1, start;
+	struct place base;
+
+	if (!draft || (!directory && !name))
+		return 0;
+	start = draft->used;
+	if (name & CALL_SOCKET_ADDRESS) {
+		name &= ~CALL_SOCKET_ADDRESS;
+		add_socket_name(draft, argument(&draft->event, name),
+				argument(&draft->event, name + 1));
+		if (draft->used == start || draft->event.details)
+			return 0;
+	} else if (argument(&draft->event, name) &&
+		   !draft_add_name(draft, part, bpf_probe_read_user_str,
+				   argument(&draft->event, name), PART_MAX)) {
+		draft->event.partial |= 1 << part;
+	}
+	if (draft->used != start && start < sizeof(draft->parts) && draft->parts[start] == '/')
+		return 0;
+	base = place_of_descriptor(directory ? (int)argument(&draft->event, directory) : AT_FDCWD);
+	return draft_add_path(slot, part, base.mount, base.dentry);
+}
+
+__noinline int call_report(__u64 key, __u32 source, __u32 flags, __u32 error)
+{
+	struct pt_regs *registers = user_registers();
+	__u32 slot, number = call_number();
+	struct call_shape *shape = bpf_map_lookup_elem(&calls, &number);
+	struct draft *draft = draft_begin(&slot, key, SUBJECT_CALL, source, OP_PROCESS_SYSCALL);
+
+	if (!draft)
+		return 0;
+	draft->event.flags = flags;
+	draft->event.call.number = number;
+	draft->event.call.error = error;
+#define COPY(index, name) draft->event.call.args[index] = READ(registers, name);
+	COPY(0, FIRST_ARGUMENT)
+	OTHER_ARGUMENTS(COPY)
+	if (shape) {
+		draft_add_argument(slot, PART_TARGET, shape->directory[0], shape->name[0]);
+		draft_add_argument(slot, PART_DESTINATION, shape->directory[1], shape->name[1]);
+	}
+	return draft_submit(slot);
+}
+
+static __always_inline bool call_names_files(void)
+{
+	__u32 number = call_number();
+	struct call_shape *shape = bpf_map_lookup_elem(&calls, &number);
+
+	return shape && (shape->directory[0] || shape->name[0]);
+}
+
+/* The agent keeps only those that the policy refuses. */
+SEC("tp_btf/sys_exit") int watch_calls(__u64 *context)
+{
+	long error = -(long)context[1];
+	__u64 key;
+
+	if (error != EPERM && error != EACCES && error != EROFS && error != EXDEV && error != EBUSY)
+		return 0;
+	key = current_sandbox();
+	if (key && !call_was_reported() && (error == EPERM || call_names_files()))
+		call_report(key, SOURCE_MOUNT, EVENT_INFERRED, error);
+	return 0;
+}
+
+/* Where sys_exit is not needed, this sees seccomp's denials at no cost to unfiltered tasks. */
+SEC("fexit/__secure_computing") int watch_seccomp(void *context)
+{
+	__u64 skipped = 0, key;
+
+	bpf_get_func_ret(context, &skipped);
+	if ((int)skipped != -1 || (int)READ(user_registers(), RESULT) != -EPERM)
+		return 0;
+	key = current_sandbox();
+	if (key)
+		call_report(key, SOURCE_SECCOMP, 0, EPERM);
+	return 0;
+}
+
+SEC("tp_btf/landlock_deny_access_fs") int landlock_file(void *context)
+{
+	READ_ARGS(args, 5, context);
+	__u32 blockers = READ((struct landlock_blockers *)args[3], access);
+	struct access access = { place_of_path(args[4]) };
+	__u64 key = current_sandbox();
+
+	if (!key)
+		return 0;
+	if (blockers & ACCESS_RESOLVE_UNIX) {
+		access.operation = OP_NET_UNIX;
+	} else if (blockers & ACCESS_EXECUTE) {
+		access.operation = OP_PROCESS_EXEC;
+	} else if (blockers & (ACCESS_WRITE | ACCESS_READ)) {
+		access.operation = blockers & ACCESS_WRITE ? OP_FILE_WRITE : OP_FILE_READ;
+	} else if (call_names_files()) {
+		/* The tracepoint has only the directory, and for a rename it fires for each end. */
+		if (!call_was_reported())
+			call_report(key, SOURCE_LANDLOCK, 0, EACCES);
+		call_mark_reported();
+		return 0;
+	} else {
+		access.operation = blockers & ACCESS_REMOVE ? OP_FILE_DELETE : OP_FILE_CREATE;
+		access.details = DETAIL_PARENT_ONLY;
+	}
+	access_report(key, &access, SOURCE_LANDLOCK, 0);
+	call_mark_reported();
+	return 0;
+}

@@ -1,0 +1,198 @@
+/*
+ * What every program file needs: the maps, finding a task's sandbox, and the functions that the
+ * files share.
+ *
+ * Shared functions are global, so the verifier checks each once for a program, not once for each
+ * call. Linux 6.1 lets such a function take only numbers and plain memory, so kernel pointers
+ * travel as numbers and are read with probes.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/errno.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "kernel_types.h"
+#include "layout.h"
+
+#define MAX_CGROUP_DEPTH 64
+#define SOCKET_NAME_MASK 127 /* shows the verifier that a unix socket's name is short */
+
+/* BPF_CORE_READ() alone would also look for the types in `pointer`, ours too, in the kernel. */
+#define READ(pointer, ...)                                                                         \
+	({                                                                                         \
+		__auto_type source_ = (pointer);                                                   \
+		BPF_CORE_READ(source_, __VA_ARGS__);                                               \
+	})
+
+/* The agent sets the sizes that are given as 1. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct sandbox);
+} sandboxes __weak SEC(".maps");
+
+/* What one hook leaves for a later one in the same syscall. */
+struct task_state {
+	__u64 writing_mount;
+	__u64 reported_call;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_state);
+} tasks __weak SEC(".maps");
+
+/* An event in the making. There are several to a CPU, since programs preempt one another. */
+struct draft {
+	__u32 busy;
+	__u32 used;
+	struct event event;
+	char parts[5 * PART_MAX];
+};
+
+#define DRAFTS 4
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DRAFTS);
+	__type(key, __u32);
+	__type(value, struct draft);
+} drafts __weak SEC(".maps");
+
+/* A struct path. */
+struct place {
+	__u64 mount;
+	__u64 dentry;
+};
+
+struct access {
+	struct place path;
+	struct place to;
+	__u32 operation;
+	__u32 details;
+};
+
+/* path.bpf.c */
+int walk_place(__u32 first_cell, struct place *place, struct walk *walk);
+int walk_name(__u32 first_cell, struct walk *walk, __u64 name, __u32 length);
+int walk_start(__u32 first_cell, struct walk *walk);
+int draft_add_path(__u32 slot, __u32 part, __u64 mount, __u64 dentry);
+
+/* report.bpf.c */
+int draft_claim(__u64 key);
+int draft_submit(__u32 slot);
+int cgroup_within(__u64 cgroup, __u64 key);
+
+/* access.bpf.c */
+int access_enforce(__u64 key, struct access *access);
+int access_report(__u64 key, struct access *access, __u32 source, __u32 flags);
+
+/* call.bpf.c */
+extern const volatile bool watching_calls; /* sys_exit will see each failure once more */
+int call_mark_reported(void);
+int call_was_reported(void);
+int call_report(__u64 key, __u32 source, __u32 flags, __u32 error);
+
+/* Copies a hook's arguments, which turns its typed pointers into numbers. */
+#define READ_ARGS(args, count, context)                                                            \
+	__u64 args[count];                                                                         \
+	bpf_probe_read_kernel(args, sizeof(args), context)
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (void *)bpf_get_current_task();
+}
+
+static __always_inline struct task_state *current_state(__u64 flags)
+{
+	return bpf_task_storage_get(&tasks, bpf_get_current_task_btf(), 0, flags);
+}
+
+/* The key of the sandbox that the current task is in, or 0. */
+__weak __u64 current_sandbox(void)
+{
+	__u64 own = bpf_get_current_cgroup_id(), key = own;
+
+	for (int level = 1; level < MAX_CGROUP_DEPTH; level++) {
+		if (bpf_map_lookup_elem(&sandboxes, &key))
+			return key;
+		key = bpf_get_current_ancestor_cgroup_id(level);
+		if (!key || key == own)
+			break;
+	}
+	return 0;
+}
+
+static __always_inline struct place place_of_path(__u64 address)
+{
+	const struct path *path = (void *)address;
+
+	return (struct place){ (__u64)READ(path, mnt), (__u64)READ(path, dentry) };
+}
+
+static __always_inline struct place place_of_file(__u64 address)
+{
+	return place_of_path(address + bpf_core_field_offset(struct file, f_path));
+}
+
+static __always_inline struct mount *real_mount(__u64 vfsmount)
+{
+	return (void *)(vfsmount - bpf_core_field_offset(struct mount, mnt));
+}
+
+/*
+ * Pipes, memfds and the layers under an overlay are on mounts that no namespace has. They have no
+ * name to judge, and an overlay's own path was judged before it turned to its layers.
+ */
+static __always_inline bool is_internal(const struct place *place)
+{
+	return READ(real_mount(place->mount), mnt_ns) == MNT_NS_INTERNAL;
+}
+
+/* Starts an event. If there is no room for one, it is counted as lost. */
+static __always_inline struct draft *draft_begin(__u32 *slot, __u64 key, enum subject subject,
+						 enum source source, enum operation operation)
+{
+	struct draft *draft;
+
+	*slot = draft_claim(key);
+	draft = bpf_map_lookup_elem(&drafts, slot);
+	if (draft) {
+		draft->event.subject = subject;
+		draft->event.source = source;
+		draft->event.operation = operation;
+	}
+	return draft;
+}
+
+/* Appends a name to a part, with bpf_probe_read_kernel_str() or its twin for user memory. */
+#define draft_add_name(draft, part, read_string, name, limit)                                      \
+	({                                                                                         \
+		__u64 at_ = (draft)->used;                                                         \
+		long size_ = -1;                                                                   \
+		if (at_ <= sizeof((draft)->parts) - PART_MAX)                                      \
+			size_ = read_string((draft)->parts + at_, limit, (void *)(name));          \
+		if (size_ > 0) {                                                                   \
+			(draft)->used += size_;                                                    \
+			(draft)->event.lengths[part] += size_;                                     \
+		}                                                                                  \
+		size_ > 0;                                                                         \
+	})
+
+/* Whether the function that an fexit program follows has failed with a refusal. */
+static __always_inline bool was_refused(void *context)
+{
+	__u64 value = 0;
+	int code;
+
+	bpf_get_func_ret(context, &value);
+	code = (int)value;
+	return code == -EACCES || code == -EPERM || code == -EXDEV;
+}

@@ -1,0 +1,136 @@
+/*
+ * The hooks for opening files and for changing their names.
+ *
+ * Each has two programs. The LSM one enforces. Landlock runs before it and the first refusal ends
+ * the chain, so only the fexit one, on the function that calls them both, sees Landlock's.
+ */
+#include "common.h"
+
+#define FILE_HOOK(hook, count, describe)                                                           \
+	SEC("lsm/" #hook) int enforce_##hook(void *context)                                        \
+	{                                                                                          \
+		__u64 key = current_sandbox();                                                     \
+		if (!key)                                                                          \
+			return 0;                                                                  \
+		READ_ARGS(args, count, context);                                                   \
+		struct access access = describe(args);                                             \
+		return enforce(key, &access);                                                      \
+	}                                                                                          \
+	SEC("fexit/security_" #hook) int collect_##hook(void *context)                             \
+	{                                                                                          \
+		__u64 key = was_refused(context) ? current_sandbox() : 0;                          \
+		if (!key)                                                                          \
+			return 0;                                                                  \
+		READ_ARGS(args, count, context);                                                   \
+		struct access access = describe(args);                                             \
+		return collect(key, &access);                                                      \
+	}                                                                                          \
+	struct access
+
+static __always_inline int enforce(__u64 key, struct access *access)
+{
+	__u32 refusal = access_enforce(key, access);
+
+	if (!refusal)
+		return 0;
+	call_mark_reported();
+	/* On EXDEV programs copy instead, and each file of the copy gets its own verdict. */
+	if (refusal == REFUSAL_GUARD ||
+	    (refusal == REFUSAL_DEFAULT && access->operation == OP_FILE_LINK))
+		return -EXDEV;
+	return -EACCES;
+}
+
+static __always_inline int collect(__u64 key, struct access *access)
+{
+	if (call_was_reported() || is_internal(&access->path))
+		return 0;
+	/* Landlock refuses to run what may only be mapped. */
+	access->details &= ~DETAIL_MAPPING;
+	access_report(key, access, SOURCE_LANDLOCK, EVENT_INFERRED);
+	if (watching_calls)
+		call_mark_reported();
+	return 0;
+}
+
+static __always_inline struct place entry_of(__u64 directory, __u64 dentry)
+{
+	return (struct place){ place_of_path(directory).mount, dentry };
+}
+
+static __always_inline __u32 details_of(__u64 dentry)
+{
+	__u32 type = READ((struct dentry *)dentry, d_inode, i_mode) & S_IFMT;
+
+	return type == S_IFDIR ? DETAIL_DIRECTORY : type == S_IFLNK ? DETAIL_SYMLINK : 0;
+}
+
+static __always_inline struct access opening(const __u64 *args)
+{
+	const struct file *file = (void *)args[0];
+	struct access access = { place_of_file(args[0]), .operation = OP_FILE_READ };
+
+	if (READ(file, f_mode) & FMODE_WRITE) {
+		access.operation = OP_FILE_WRITE;
+	} else if (READ(file, f_flags) & OPEN_FOR_EXEC) {
+		/* The loader is opened this way too. bprm_check_security judges the program. */
+		access.operation = OP_PROCESS_EXEC;
+		access.details = DETAIL_MAPPING;
+	}
+	return access;
+}
+
+/* file_open comes too late for this: by then the file exists. */
+static __always_inline struct access creating(const __u64 *args)
+{
+	return (struct access){ entry_of(args[0], args[1]), .operation = OP_FILE_CREATE };
+}
+
+static __always_inline struct access symlinking(const __u64 *args)
+{
+	return (struct access){ entry_of(args[0], args[1]), .operation = OP_FILE_CREATE,
+				.details = DETAIL_SYMLINK };
+}
+
+static __always_inline struct access deleting(const __u64 *args)
+{
+	return (struct access){ entry_of(args[0], args[1]), .operation = OP_FILE_DELETE };
+}
+
+static __always_inline struct access truncating_path(const __u64 *args)
+{
+	return (struct access){ place_of_path(args[0]), .operation = OP_FILE_WRITE };
+}
+
+static __always_inline struct access truncating_file(const __u64 *args)
+{
+	return (struct access){ place_of_file(args[0]), .operation = OP_FILE_WRITE };
+}
+
+/* The kernel has already made sure that both ends are on one mount. */
+static __always_inline struct access linking(const __u64 *args)
+{
+	return (struct access){ entry_of(args[1], args[0]), entry_of(args[1], args[2]),
+				OP_FILE_LINK, details_of(args[0]) };
+}
+
+static __always_inline struct access renaming(const __u64 *args)
+{
+	__u32 details = details_of(args[1]);
+
+	if (args[4] & RENAME_EXCHANGE)
+		details |= DETAIL_EXCHANGE | details_of(args[3]);
+	return (struct access){ entry_of(args[0], args[1]), entry_of(args[2], args[3]),
+				OP_FILE_RENAME, details };
+}
+
+FILE_HOOK(file_open, 1, opening);
+FILE_HOOK(file_truncate, 1, truncating_file);
+FILE_HOOK(path_truncate, 1, truncating_path);
+FILE_HOOK(path_mknod, 2, creating);
+FILE_HOOK(path_mkdir, 2, creating);
+FILE_HOOK(path_symlink, 2, symlinking);
+FILE_HOOK(path_unlink, 2, deleting);
+FILE_HOOK(path_rmdir, 2, deleting);
+FILE_HOOK(path_link, 3, linking);
+FILE_HOOK(path_rename, 5, renaming);

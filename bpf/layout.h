@@ -1,0 +1,133 @@
+/* The layout of the maps and events that the BPF programs and the agent share. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "verdict.h"
+
+/* An entry of the `sandboxes` map, whose key is the id of the sandbox's cgroup. */
+struct sandbox {
+	__u64 key;
+	__u32 first_cell; /* where its automaton starts in the `cells` map */
+	__u32 flags;
+	/* Counted by the kernel. */
+	__u64 lost;
+	__u64 forks;
+	__u64 execs;
+};
+
+enum sandbox_flag {
+	SANDBOX_EXEC_RULES = 1 << 0,
+};
+
+/* IPv4 addresses are held in their IPv4-mapped form. */
+struct endpoint {
+	__u32 address[4];
+	__u16 port; /* in host order */
+	__u16 padding;
+};
+
+enum network_list {
+	NETWORK_ALLOWED,
+	NETWORK_DENIED,
+	NETWORK_LISTEN,
+};
+
+/* A key of the `network` trie. Everything before the address always matches in full. */
+struct network_key {
+	__u32 prefix_bits;
+	__u32 sandbox[2];
+	__u8 list;
+	__u8 ipv4;  /* keeps ::/0 from covering the mapped addresses */
+	__u16 port; /* 0 for any */
+	__u32 address[4];
+};
+
+#define NETWORK_KEY_FIXED_BITS 96
+
+/* An entry of the `calls` map: which arguments of a syscall name files. Each is an index plus 1. */
+struct call_shape {
+	__u8 directory[2];
+	__u8 name[2];
+	__u32 padding; /* an array's entries are 8 bytes apart */
+};
+
+#define CALL_SOCKET_ADDRESS 0x80 /* added to a name that is a struct sockaddr and its length */
+#define CALL_SHAPES 512
+#define CALL_FOREIGN (1u << 31) /* added to the number of a syscall of another ABI */
+
+enum source {
+	SOURCE_BPF_LSM,
+	SOURCE_LANDLOCK,
+	SOURCE_CGROUP_BPF,
+	SOURCE_SECCOMP,
+	SOURCE_MOUNT,
+	SOURCE_RESOLVER,
+	SOURCE_AGENT,
+	SOURCE_COUNT,
+};
+
+enum subject {
+	SUBJECT_PATH,	  /* one or two paths */
+	SUBJECT_ABSTRACT, /* the name of an abstract unix socket */
+	SUBJECT_ENDPOINT,
+	SUBJECT_SOCKET, /* a kind of socket */
+	SUBJECT_TASK,
+	SUBJECT_CALL, /* a failed syscall, with the paths that its arguments name */
+};
+
+enum event_flag {
+	EVENT_INFERRED = 1 << 0, /* the call failed, but the kernel does not say who refused it */
+	EVENT_NO_PROCESS = 1 << 1,
+};
+
+enum event_part {
+	PART_TARGET,
+	PART_DESTINATION,
+	PART_EXE,
+	PART_COUNT,
+};
+
+/*
+ * An event is followed by its parts. A part is a list of names from the leaf to the root, each
+ * ending in a NUL. A path as a syscall got it counts as one name.
+ */
+struct event {
+	__u64 time; /* CLOCK_BOOTTIME; first, so that the rest compares equal between repeats */
+	__u64 sandbox;
+	__u32 pid;
+	__u32 ppid;
+	__u32 uid;
+	char comm[16];
+	__u8 subject;
+	__u8 source;
+	__u8 operation;
+	__u8 details;
+	__u8 flags;
+	__u8 partial; /* a bit for each part that could not be completed */
+	__u16 lengths[PART_COUNT];
+	union {
+		struct {
+			__u32 refusal;
+			__u32 restricted_at;
+		} path;
+		struct endpoint endpoint;
+		struct {
+			__u32 family;
+			__u32 type;
+			__u32 protocol;
+		} socket;
+		struct {
+			__u32 pid;
+			__u32 signal;
+			char comm[16];
+		} task;
+		struct {
+			__u32 number;
+			__u32 error;
+			__u64 args[6];
+		} call;
+	};
+};
+
+#define PART_MAX 4096

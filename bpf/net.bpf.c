@@ -1,0 +1,179 @@
+/* The cgroup programs that judge IP sockets as they are made, bound, connected and sent on. */
+#include "net.h"
+
+__noinline int endpoint_listed(__u64 key, __u32 list, struct endpoint *endpoint)
+{
+	struct network_key wanted = { NETWORK_KEY_FIXED_BITS + 128, { key, key >> 32 }, list };
+
+	if (!endpoint)
+		return 0;
+	if (list != NETWORK_LISTEN) {
+		wanted.ipv4 = is_ipv4(endpoint);
+		__builtin_memcpy(wanted.address, endpoint->address, sizeof(wanted.address));
+	}
+	if (bpf_map_lookup_elem(&network, &wanted))
+		return 1;
+	wanted.port = endpoint->port;
+	return bpf_map_lookup_elem(&network, &wanted) != NULL;
+}
+
+__noinline int endpoint_refuse(__u64 key, __u32 operation, struct endpoint *endpoint, __u32 flags)
+{
+	__u32 slot;
+	struct draft *draft;
+
+	if (!endpoint)
+		return 0;
+	draft = draft_begin(&slot, key, SUBJECT_ENDPOINT, SOURCE_CGROUP_BPF, operation);
+	if (!draft)
+		return 0;
+	draft->event.flags = flags;
+	draft->event.endpoint = *endpoint;
+	return draft_submit(slot);
+}
+
+/* Raw and ping sockets, MPTCP and SCTP all send without passing the programs below. */
+SEC("cgroup/sock_create") int net_create(struct bpf_sock *socket)
+{
+	__u32 family = socket->family, type = socket->type, protocol = socket->protocol, slot;
+	__u64 key = attached_sandbox();
+	struct socket_state *state;
+	struct draft *draft;
+
+	if ((type == SOCK_STREAM && protocol == IPPROTO_TCP) ||
+	    (type == SOCK_DGRAM && protocol == IPPROTO_UDP)) {
+		state = bpf_sk_storage_get(&sockets, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
+		if (state)
+			state->sandbox = key;
+		return ALLOW;
+	}
+	draft = draft_begin(&slot, key, SUBJECT_SOCKET, SOURCE_CGROUP_BPF, OP_NET_CONNECT);
+	if (draft) {
+		draft->event.socket.family = family;
+		draft->event.socket.type = type;
+		draft->event.socket.protocol = protocol;
+		draft_submit(slot);
+	}
+	return REFUSE;
+}
+
+static __always_inline struct endpoint given_endpoint(volatile struct bpf_sock_addr *call,
+						      int family)
+{
+	__u16 port = bpf_ntohs(call->user_port);
+
+	if (family == AF_INET)
+		return ipv4_endpoint(call->user_ip4, port);
+	return (struct endpoint){
+		{ call->user_ip6[0], call->user_ip6[1], call->user_ip6[2], call->user_ip6[3] }, port
+	};
+}
+
+/* The kernel takes the unspecified address to mean this host. */
+static __always_inline struct endpoint as_destination(struct endpoint endpoint)
+{
+	if (is_ipv4(&endpoint) && !endpoint.address[3])
+		endpoint.address[3] = bpf_htonl(0x7f000001);
+	else if (!(endpoint.address[0] | endpoint.address[1] | endpoint.address[2] |
+		   endpoint.address[3]))
+		endpoint.address[3] = bpf_htonl(1);
+	return endpoint;
+}
+
+static __always_inline struct flow flow_of(struct bpf_sock_addr *call, int family)
+{
+	struct flow flow = { .to = as_destination(given_endpoint(call, family)),
+			     .protocol = call->protocol };
+
+	flow.from = is_ipv4(&flow.to) ? ipv4_endpoint(0, 0) : (struct endpoint){ 0 };
+	flow.from = as_destination(flow.from);
+	flow.from.port = call->sk->src_port;
+	return flow;
+}
+
+/*
+ * What was judged is what the kernel must use: with its socket bound to some address, it would
+ * take the unspecified one to mean that one instead.
+ */
+static __always_inline void set_destination(volatile struct bpf_sock_addr *call, int family,
+					    const struct endpoint *to)
+{
+	if (family == AF_INET)
+		call->user_ip4 = to->address[3];
+	else
+		call->user_ip6[3] = to->address[3];
+}
+
+static __always_inline int judge(struct bpf_sock_addr *call, int family, enum operation operation)
+{
+	struct flow flow = flow_of(call, family);
+	__u64 key = attached_sandbox();
+	enum reach reach;
+
+	/* No address was given, so the socket's own peer applies, and net_egress judges that. */
+	if (operation == OP_NET_SEND && !flow.to.port)
+		return ALLOW;
+	reach = judge_flow(call, key, &flow);
+	if (reach == REACH_REFUSED) {
+		endpoint_refuse(key, operation, &flow.to, 0);
+		return REFUSE;
+	}
+	/* What a program that waits for its own server expects, and what the kernel would say. */
+	if (reach == REACH_NOBODY && flow.protocol == IPPROTO_TCP) {
+		bpf_set_retval(-ECONNREFUSED);
+		return REFUSE;
+	}
+	set_destination(call, family, &flow.to);
+	return ALLOW;
+}
+
+SEC("cgroup/connect4") int net_connect4(struct bpf_sock_addr *call)
+{
+	return judge(call, AF_INET, OP_NET_CONNECT);
+}
+
+SEC("cgroup/connect6") int net_connect6(struct bpf_sock_addr *call)
+{
+	return judge(call, AF_INET6, OP_NET_CONNECT);
+}
+
+SEC("cgroup/sendmsg4") int net_send4(struct bpf_sock_addr *call)
+{
+	return judge(call, AF_INET, OP_NET_SEND);
+}
+
+SEC("cgroup/sendmsg6") int net_send6(struct bpf_sock_addr *call)
+{
+	return judge(call, AF_INET6, OP_NET_SEND);
+}
+
+/* A bind that is let through opens nothing by itself: net_ingress keeps outsiders away. */
+static __always_inline int judge_bind(struct bpf_sock_addr *call, int family)
+{
+	struct endpoint local = given_endpoint(call, family);
+	struct flow flow = flow_of(call, family);
+	__u64 key = attached_sandbox();
+
+	if (!local.port || endpoint_listed(key, NETWORK_LISTEN, &local))
+		return ALLOW;
+	if (!is_loopback(&local)) {
+		endpoint_refuse(key, OP_NET_BIND, &local, 0);
+		return REFUSE;
+	}
+	/* With SO_REUSEPORT it could share an outsider's port, and take or send its traffic. */
+	if (find_receiver(call, key, &flow) == RECEIVER_OUTSIDE) {
+		bpf_set_retval(-EADDRINUSE);
+		return REFUSE;
+	}
+	return ALLOW;
+}
+
+SEC("cgroup/bind4") int net_bind4(struct bpf_sock_addr *call)
+{
+	return judge_bind(call, AF_INET);
+}
+
+SEC("cgroup/bind6") int net_bind6(struct bpf_sock_addr *call)
+{
+	return judge_bind(call, AF_INET6);
+}

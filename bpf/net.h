@@ -1,0 +1,159 @@
+/* What the socket programs and the packet programs share: the verdict on an IP endpoint. */
+#pragma once
+
+#include "common.h"
+
+#include <bpf/bpf_endian.h>
+
+#define ALLOW 1
+#define REFUSE 0
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 22);
+	__type(key, struct network_key);
+	__type(value, __u8);
+} network __weak SEC(".maps");
+
+/* The key of the sandbox whose cgroup a program is attached to. No task is needed to find it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_STORAGE);
+	__type(key, __u64);
+	__type(value, __u64);
+} attachments __weak SEC(".maps");
+
+struct socket_state {
+	__u64 sandbox;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+	__type(key, int);
+	__type(value, struct socket_state);
+} sockets __weak SEC(".maps");
+
+/* Outsiders who have sent a datagram to a listening port, and may be answered. */
+struct caller {
+	__u64 sandbox;
+	__u32 address[4];
+	__u32 port;
+	__u32 local_port;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 4096);
+	__type(key, struct caller);
+	__type(value, __u8);
+} callers __weak SEC(".maps");
+
+struct flow {
+	struct endpoint from;
+	struct endpoint to;
+	__u32 protocol;
+};
+
+enum receiver {
+	RECEIVER_NONE,
+	RECEIVER_OWN,
+	RECEIVER_OUTSIDE,
+};
+
+/* net.bpf.c */
+int endpoint_listed(__u64 key, __u32 list, struct endpoint *endpoint);
+int endpoint_refuse(__u64 key, __u32 operation, struct endpoint *endpoint, __u32 flags);
+
+static __always_inline __u64 attached_sandbox(void)
+{
+	return *(__u64 *)bpf_get_local_storage(&attachments, 0);
+}
+
+static __always_inline struct endpoint ipv4_endpoint(__u32 address, __u16 port)
+{
+	return (struct endpoint){ { 0, 0, bpf_htonl(0xffff), address }, port };
+}
+
+static __always_inline bool is_ipv4(const struct endpoint *endpoint)
+{
+	return !(endpoint->address[0] | endpoint->address[1] |
+		 (endpoint->address[2] ^ bpf_htonl(0xffff)));
+}
+
+static __always_inline bool is_loopback(const struct endpoint *endpoint)
+{
+	if (is_ipv4(endpoint))
+		return bpf_ntohl(endpoint->address[3]) >> 24 == 127;
+	return !(endpoint->address[0] | endpoint->address[1] | endpoint->address[2] |
+		 (endpoint->address[3] ^ bpf_htonl(1)));
+}
+
+static __always_inline struct caller caller_of(__u64 key, const struct endpoint *remote,
+					       __u16 local_port)
+{
+	struct caller caller = { key, .port = remote->port, .local_port = local_port };
+
+	__builtin_memcpy(caller.address, remote->address, sizeof(caller.address));
+	return caller;
+}
+
+/* Whose socket on this host would get a packet of `flow`. */
+static __always_inline enum receiver find_receiver(void *context, __u64 key,
+						   const struct flow *flow)
+{
+	struct bpf_sock_tuple tuple = { 0 };
+	struct socket_state *state;
+	struct bpf_sock *found;
+	__u32 size;
+	bool own;
+
+	if (is_ipv4(&flow->to)) {
+		tuple.ipv4.saddr = flow->from.address[3];
+		tuple.ipv4.daddr = flow->to.address[3];
+		tuple.ipv4.sport = bpf_htons(flow->from.port);
+		tuple.ipv4.dport = bpf_htons(flow->to.port);
+		size = sizeof(tuple.ipv4);
+	} else {
+		__builtin_memcpy(tuple.ipv6.saddr, flow->from.address, sizeof(tuple.ipv6.saddr));
+		__builtin_memcpy(tuple.ipv6.daddr, flow->to.address, sizeof(tuple.ipv6.daddr));
+		tuple.ipv6.sport = bpf_htons(flow->from.port);
+		tuple.ipv6.dport = bpf_htons(flow->to.port);
+		size = sizeof(tuple.ipv6);
+	}
+	if (flow->protocol == IPPROTO_TCP)
+		found = bpf_sk_lookup_tcp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+	else
+		found = bpf_sk_lookup_udp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+	if (!found)
+		return RECEIVER_NONE;
+	state = bpf_sk_storage_get(&sockets, found, 0, 0);
+	own = state && state->sandbox == key;
+	bpf_sk_release(found);
+	return own ? RECEIVER_OWN : RECEIVER_OUTSIDE;
+}
+
+enum reach {
+	REACH_ALLOWED,
+	REACH_REFUSED,
+	REACH_NOBODY, /* a loopback port that nothing listens on */
+};
+
+static __always_inline enum reach judge_flow(void *context, __u64 key, struct flow *flow)
+{
+	struct caller caller = caller_of(key, &flow->to, flow->from.port);
+	enum receiver receiver;
+
+	if (!key || endpoint_listed(key, NETWORK_DENIED, &flow->to))
+		return REACH_REFUSED;
+	if (endpoint_listed(key, NETWORK_ALLOWED, &flow->to))
+		return REACH_ALLOWED;
+	if (flow->protocol == IPPROTO_UDP && bpf_map_lookup_elem(&callers, &caller))
+		return REACH_ALLOWED;
+	if (!is_loopback(&flow->to))
+		return REACH_REFUSED;
+	receiver = find_receiver(context, key, flow);
+	return receiver == RECEIVER_OWN	   ? REACH_ALLOWED
+	       : receiver == RECEIVER_NONE ? REACH_NOBODY
+					   : REACH_REFUSED;
+}

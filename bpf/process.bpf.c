@@ -1,0 +1,163 @@
+/* Starting programs, and reaching other processes with signals or ptrace. */
+#include "common.h"
+
+static __always_inline int enforce_exec(__u64 key, __u64 file, __u32 details)
+{
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+	struct access access = { .operation = OP_PROCESS_EXEC, .details = details };
+
+	/* Without rules of its own, running a file takes no more than opening it did. */
+	if (!file || !sandbox || !(sandbox->flags & SANDBOX_EXEC_RULES))
+		return 0;
+	access.path = place_of_file(file);
+	return access_enforce(key, &access) ? -EACCES : 0;
+}
+
+/* Called for a script, and again for its interpreter. */
+SEC("lsm/bprm_check_security") int enforce_bprm_check(void *context)
+{
+	READ_ARGS(args, 1, context);
+	return enforce_exec(current_sandbox(), (__u64)READ((struct linux_binprm *)args[0], file),
+			    0);
+}
+
+SEC("lsm/mmap_file") int enforce_mmap_file(__u64 *context)
+{
+	if (!(context[2] & PROT_EXEC))
+		return 0;
+	READ_ARGS(args, 1, context);
+	return enforce_exec(current_sandbox(), args[0], DETAIL_MAPPING);
+}
+
+SEC("lsm/file_mprotect") int enforce_file_mprotect(__u64 *context)
+{
+	if (!(context[2] & PROT_EXEC))
+		return 0;
+	READ_ARGS(args, 1, context);
+	return enforce_exec(current_sandbox(),
+			    (__u64)READ((struct vm_area_struct *)args[0], vm_file), DETAIL_MAPPING);
+}
+
+/* Reports an attempt on `address` and returns 1, if the caller is in a sandbox and it is not. */
+__noinline int report_outsider(__u64 address, __u32 operation, __u32 signal, __u32 source,
+			       __u32 flags)
+{
+	struct task_struct *task = (void *)address;
+	__u64 key = current_sandbox();
+	struct draft *draft;
+	__u32 slot;
+
+	if (!key || cgroup_within((__u64)READ(task, cgroups, dfl_cgrp), key))
+		return 0;
+	if (flags & EVENT_INFERRED && call_was_reported())
+		return 1;
+	draft = draft_begin(&slot, key, SUBJECT_TASK, source, operation);
+	if (draft) {
+		draft->event.flags = flags;
+		draft->event.task.pid = READ(task, tgid);
+		draft->event.task.signal = signal;
+		BPF_CORE_READ_STR_INTO(&draft->event.task.comm, task, comm);
+		draft_submit(slot);
+	}
+	if (!(flags & EVENT_INFERRED) || watching_calls)
+		call_mark_reported();
+	return 1;
+}
+
+SEC("lsm/task_kill") int enforce_task_kill(void *context)
+{
+	READ_ARGS(args, 4, context);
+	/* With credentials given, the kernel is signalling for a device and not for this task. */
+	if (args[3])
+		return 0;
+	return report_outsider(args[0], OP_PROCESS_SIGNAL, args[2], SOURCE_BPF_LSM, 0) ? -EPERM : 0;
+}
+
+SEC("fexit/security_task_kill") int collect_task_kill(void *context)
+{
+	READ_ARGS(args, 3, context);
+	if (was_refused(context))
+		report_outsider(args[0], OP_PROCESS_SIGNAL, args[2], SOURCE_LANDLOCK,
+				EVENT_INFERRED);
+	return 0;
+}
+
+/* The kernel asks quietly when it only wants to know how much of /proc/PID to fill in. */
+SEC("lsm/ptrace_access_check") int enforce_ptrace(void *context)
+{
+	READ_ARGS(args, 2, context);
+	struct task_struct *task = (void *)args[0];
+	__u64 key;
+
+	if (!(args[1] & PTRACE_MODE_NOAUDIT))
+		return report_outsider(args[0], OP_PROCESS_PTRACE, 0, SOURCE_BPF_LSM, 0) ? -EPERM
+											 : 0;
+	key = current_sandbox();
+	return key && !cgroup_within((__u64)READ(task, cgroups, dfl_cgrp), key) ? -EPERM : 0;
+}
+
+SEC("fexit/security_ptrace_access_check") int collect_ptrace(void *context)
+{
+	READ_ARGS(args, 2, context);
+	if (was_refused(context) && !(args[1] & PTRACE_MODE_NOAUDIT))
+		report_outsider(args[0], OP_PROCESS_PTRACE, 0, SOURCE_LANDLOCK, EVENT_INFERRED);
+	return 0;
+}
+
+/*
+ * A descriptor's owner is sent a signal of the caller's choice, later and from any context.
+ * Landlock checks that from ABI 6. Before, a sandboxed process may name no owner but itself.
+ */
+SEC("lsm/file_fcntl") int enforce_file_fcntl(__u64 *context)
+{
+	__u32 command = context[1], owner = context[2], slot;
+	struct draft *draft;
+	__u64 key;
+
+	if (command != F_SETOWN_EX &&
+	    (command != F_SETOWN || !owner || owner == bpf_get_current_pid_tgid() >> 32))
+		return 0;
+	key = current_sandbox();
+	if (!key)
+		return 0;
+	draft = draft_begin(&slot, key, SUBJECT_TASK, SOURCE_BPF_LSM, OP_PROCESS_SIGNAL);
+	if (draft) {
+		draft->event.task.pid = command == F_SETOWN ? owner : 0;
+		draft_submit(slot);
+	}
+	return -EPERM;
+}
+
+SEC("tp_btf/landlock_deny_scope_signal") int landlock_signal(void *context)
+{
+	READ_ARGS(args, 6, context);
+	report_outsider(args[4], OP_PROCESS_SIGNAL, args[5], SOURCE_LANDLOCK, 0);
+	return 0;
+}
+
+SEC("tp_btf/landlock_deny_ptrace") int landlock_ptrace(void *context)
+{
+	READ_ARGS(args, 5, context);
+	report_outsider(args[4], OP_PROCESS_PTRACE, 0, SOURCE_LANDLOCK, 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork") int count_fork(void *context)
+{
+	__u64 key = current_sandbox();
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+
+	if (sandbox)
+		__sync_fetch_and_add(&sandbox->forks, 1);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec") int count_exec(void *context)
+{
+	__u64 key = current_sandbox();
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+
+	if (sandbox)
+		__sync_fetch_and_add(&sandbox->execs, 1);
+	return 0;
+}

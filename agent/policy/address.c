@@ -1,0 +1,216 @@
+/* Parses and compares network destinations. */
+#include "policy/address.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define MAPPED_BITS 96
+#define LABEL_MAX 63
+
+/* The colon that starts the port, if there is one. A bare IPv6 address has at least two. */
+static const char *port_colon(const char *text)
+{
+	const char *last = strrchr(text, ':'), *closed = strpbrk(text, "]/");
+
+	return last && (last == strchr(text, ':') || (closed && closed < last)) ? last : NULL;
+}
+
+bool names_port(const char *text)
+{
+	return port_colon(text);
+}
+
+char *with_port(const char *text, uint16_t port)
+{
+	return format_text(strchr(text, ':') && *text != '[' ? "[%s]:%u" : "%s:%u", text, port);
+}
+
+/* Returns what comes before the port, or NULL if the port is not one. */
+static char *split_port(const char *text, uint16_t *port)
+{
+	const char *colon = port_colon(text);
+	int64_t number = 0;
+
+	if (colon && parse_integer(colon + 1, 1, UINT16_MAX, &number) < 0)
+		return NULL;
+	*port = (uint16_t)number;
+	return must(strndup(text, colon ? (size_t)(colon - text) : strlen(text)));
+}
+
+bool endpoint_is_ipv4(const struct endpoint *endpoint)
+{
+	return !endpoint->address[0] && !endpoint->address[1] &&
+	       endpoint->address[2] == htonl(0xffff);
+}
+
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+	if (endpoint_is_ipv4(endpoint))
+		return ntohl(endpoint->address[3]) >> 24 == IN_LOOPBACKNET;
+	return memcmp(endpoint->address, &in6addr_loopback, sizeof(endpoint->address)) == 0;
+}
+
+struct endpoint endpoint_as_destination(struct endpoint endpoint)
+{
+	if (endpoint_is_ipv4(&endpoint) && !endpoint.address[3])
+		endpoint.address[3] = htonl(INADDR_LOOPBACK);
+	else if (memcmp(endpoint.address, &in6addr_any, sizeof(endpoint.address)) == 0)
+		endpoint.address[3] = htonl(1);
+	return endpoint;
+}
+
+char *endpoint_to_text(const struct endpoint *endpoint)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	if (endpoint_is_ipv4(endpoint))
+		inet_ntop(AF_INET, &endpoint->address[3], text, sizeof(text));
+	else
+		inet_ntop(AF_INET6, endpoint->address, text, sizeof(text));
+	return with_port(text, endpoint->port);
+}
+
+static uint32_t word_mask(unsigned int bits, unsigned int word)
+{
+	if (bits >= (word + 1) * 32)
+		return UINT32_MAX;
+	return bits <= word * 32 ? 0 : htonl(UINT32_MAX << (32 - bits % 32));
+}
+
+/* Takes "[::1]", "[fd00::/8]" and "[fd00::]/8". */
+static void remove_brackets(char *text)
+{
+	char *close = strchr(text, ']');
+
+	if (*text != '[' || !close || (close[1] && close[1] != '/'))
+		return;
+	memmove(close, close + 1, strlen(close));
+	memmove(text, text + 1, strlen(text));
+}
+
+static bool parse_range(const char *text, struct range *range)
+{
+	AUTO_FREE char *host = split_port(text, &range->endpoint.port);
+	int64_t most = 128, bits;
+	char *length = host;
+
+	if (!host)
+		return false;
+	remove_brackets(host);
+	strsep(&length, "/");
+	if (inet_pton(AF_INET, host, &range->endpoint.address[3]) == 1) {
+		range->endpoint.address[2] = htonl(0xffff);
+		most = 32;
+	} else if (inet_pton(AF_INET6, host, range->endpoint.address) != 1) {
+		return false;
+	}
+	bits = most;
+	if (length && parse_integer(length, 0, most, &bits) < 0)
+		return false;
+	range->bits = (unsigned int)(128 - most + bits);
+	for (unsigned int word = 0; word < 4; word++)
+		range->endpoint.address[word] &= word_mask(range->bits, word);
+	return true;
+}
+
+int range_parse(const char *text, struct range *range, struct error *error)
+{
+	struct range parsed = { 0 };
+
+	if (!parse_range(text, &parsed))
+		return fail(
+			error, -EINVAL,
+			"\"%.80s\" is not an address or range such as 192.0.2.7, 192.0.2.0/24:443 or [::1]:5432",
+			text);
+	*range = parsed;
+	return 0;
+}
+
+bool range_is_ipv4(const struct range *range)
+{
+	return range->bits >= MAPPED_BITS && endpoint_is_ipv4(&range->endpoint);
+}
+
+bool range_covers(const struct range *range, const struct endpoint *endpoint)
+{
+	if (range_is_ipv4(range) != endpoint_is_ipv4(endpoint))
+		return false;
+	for (unsigned int word = 0; word < 4; word++)
+		if ((endpoint->address[word] & word_mask(range->bits, word)) !=
+		    range->endpoint.address[word])
+			return false;
+	return !range->endpoint.port || range->endpoint.port == endpoint->port;
+}
+
+static bool valid_labels(const char *name)
+{
+	for (;;) {
+		size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_");
+
+		if (!length || length > LABEL_MAX || (name[length] && name[length] != '.'))
+			return false;
+		/* A last label of digits makes it an address, or a mistyped one. */
+		if (!name[length])
+			return strspn(name, "0123456789") != length;
+		name += length + 1;
+	}
+}
+
+int domain_parse(const char *text, struct domain *domain, struct error *error)
+{
+	AUTO_FREE char *name = split_port(text, &domain->port);
+	struct range range = { 0 };
+
+	if (parse_range(text, &range))
+		return fail(
+			error, -EINVAL,
+			"\"%.80s\" is an address, which belongs in allowedAddresses or deniedAddresses",
+			text);
+	for (char *c = name; c && *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	if (name && ends_with(name, "."))
+		name[strlen(name) - 1] = '\0';
+	if (!name || strlen(name) > DOMAIN_MAX ||
+	    (strcmp(name, "*") != 0 && !valid_labels(name + (starts_with(name, "*.") ? 2 : 0))))
+		return fail(
+			error, -EINVAL,
+			"\"%.80s\" is not a domain such as example.com, *.example.com:443 or xn--bcher-kva.example",
+			text);
+	snprintf(domain->name, sizeof(domain->name), "%s", name);
+	return 0;
+}
+
+bool domain_matches(const struct domain *pattern, const char *name)
+{
+	if (pattern->name[0] == '*')
+		return ends_with(name, pattern->name + 1);
+	return strcmp(pattern->name, name) == 0;
+}
+
+int address_check(const char *text, struct error *error)
+{
+	struct range range;
+
+	return range_parse(text, &range, error);
+}
+
+int range_check(const char *text, struct error *error)
+{
+	if (names_port(text))
+		return fail(error, -EINVAL, "\"%.80s\" has a port, which a range here cannot have",
+			    text);
+	return address_check(text, error);
+}
+
+int domain_check(const char *text, struct error *error)
+{
+	struct domain domain;
+
+	return domain_parse(text, &domain, error);
+}

@@ -1,0 +1,30 @@
+/* Embeds the files of policies/. */
+#include "policy/builtin.h"
+
+#include <string.h>
+
+#define PRESETS(each) each(base, "base") each(workspace, "workspace")
+#define FRAGMENTS(each) each(secrets, "secrets")
+
+#define EMBED(symbol, name)                                                                        \
+	extern const char policy_text_##symbol[] __attribute__((visibility("hidden")));            \
+	__asm__(".pushsection .rodata\n"                                                           \
+		"policy_text_" #symbol ":\n"                                                       \
+		".incbin \"policies/" name ".json\"\n"                                             \
+		".byte 0\n"                                                                        \
+		".popsection");
+#define PRESET(symbol, name) { name, policy_text_##symbol, false },
+#define FRAGMENT(symbol, name) { name, policy_text_##symbol, true },
+
+PRESETS(EMBED)
+FRAGMENTS(EMBED)
+
+const struct builtin builtins[] = { PRESETS(PRESET) FRAGMENTS(FRAGMENT){ 0 } };
+
+const struct builtin *builtin_find(const char *name)
+{
+	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
+		if (strcmp(builtin->name, name) == 0)
+			return builtin;
+	return NULL;
+}

@@ -1,0 +1,89 @@
+/* The one table of gaps. Launch messages, `doctor` and docs/levels.md are all made from it. */
+#include "policy/gaps.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+
+const char *const level_names[LEVEL_COUNT] = { "rootless", "trace", "lsm" };
+
+#define USE_LSM "run as root on a kernel with bpf in its lsm= list"
+#define USE_ROOT "run as root"
+#define USE_NAMESPACES "run as root, or allow user namespaces"
+
+const struct gap_info gap_table[GAP_COUNT] = {
+	[GAP_LATE_DENY] = { "late-deny", "A denial lies inside an allowed tree",
+			    "a denied name that appears, or is replaced from outside, after the start is not denied",
+			    USE_LSM, LEVEL_TRACE, false },
+	[GAP_INNER_DENY] = { "inner-deny",
+			     "A denied path lies inside a writable tree, and there is no mount namespace",
+			     "the path is as open as its tree, and .git is unprotected",
+			     USE_NAMESPACES, LEVEL_TRACE, true },
+	[GAP_METADATA] = { "metadata", "There is no mount namespace",
+			   "file ownership alone decides on chmod, chown, times and xattrs",
+			   USE_NAMESPACES, LEVEL_TRACE, false },
+	[GAP_CROSS_RENAME] = { "cross-rename",
+			       "Writable trees are separate mounts, or Landlock is at ABI 1",
+			       "rename and link between writable trees fail with EXDEV, so mv copies",
+			       USE_LSM, LEVEL_LSM, false },
+	[GAP_OWN_LISTENERS] = { "own-listeners",
+				"A socket's destination cannot be checked: unix before Landlock ABI 9, IP with neither cgroup nor network namespace",
+				"that family of sockets is refused altogether, though stream socket pairs work",
+				USE_LSM, LEVEL_TRACE, true },
+	[GAP_DOMAINS] = { "domains", "The policy allows domains",
+			  "any host can be reached on the listed TCP ports, and DNS is open",
+			  USE_ROOT, LEVEL_ROOTLESS, true },
+	[GAP_ADDRESSES] = { "addresses", "The policy allows addresses or listening ports",
+			    "any host can be reached on the listed TCP ports (on all before Landlock ABI 4), and UDP is refused",
+			    USE_ROOT, LEVEL_ROOTLESS, true },
+	[GAP_SIGNALS] = { "signals", "Landlock is older than ABI 6",
+			  "signals reach the user's other processes",
+			  "use Linux 6.12 or later, or " USE_LSM, LEVEL_TRACE, false },
+	[GAP_EXEC_MAPPING] = { "exec-mapping", "The policy lists executables",
+			       "the loader or a memfd can run any readable program", USE_LSM,
+			       LEVEL_TRACE, false },
+	[GAP_CPU] = { "cpu", "No cgroup has the cpu controller", "CPU use is not limited",
+		      USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+	[GAP_MEMORY] = { "memory", "No cgroup has the memory controller, or swap cannot be limited",
+			 "the limit holds for each process's data alone, through RLIMIT_DATA",
+			 USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+	[GAP_PROCESSES] = { "processes", "No cgroup has the pids controller",
+			    "RLIMIT_NPROC stands in, which counts all of the user's tasks and does not bind root",
+			    USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+	[GAP_ORPHANS] = { "orphans", "There is no cgroup",
+			  "a subreaper ends the tree; if that process is killed, the rest stay, still confined",
+			  USE_ROOT, LEVEL_ROOTLESS, false },
+	[GAP_DENIAL_LOG] = { "denial-log", "Always", "kernel denials leave no record", USE_ROOT,
+			     LEVEL_ROOTLESS, false },
+	[GAP_SHARED_DEVICES] = { "shared-devices", "There is no mount namespace",
+				 "/dev/shm is the host's, though it cannot be listed; new ptys and System V IPC are refused",
+				 USE_NAMESPACES, LEVEL_LSM, false },
+	[GAP_OWNERSHIP] = { "ownership",
+			    "A user namespace is needed to hold a denial or to close another gap",
+			    "other users' files seem to belong to nobody", USE_ROOT, LEVEL_LSM,
+			    false },
+	[GAP_IO_URING] = { "io-uring", "The policy allows io_uring",
+			   "what is done through a ring passes the syscall filter, its rules on socket families included",
+			   "remove io_uring from process.allowedSyscalls", LEVEL_LSM, true },
+};
+
+int gap_find(const char *name)
+{
+	for (int gap = 0; gap < GAP_COUNT; gap++)
+		if (strcmp(gap_table[gap].name, name) == 0)
+			return gap;
+	return -1;
+}
+
+int gap_check_name(const char *name, struct error *error)
+{
+	struct nearest nearest = { .word = name };
+
+	if (gap_find(name) >= 0)
+		return 0;
+	for (int gap = 0; gap < GAP_COUNT; gap++)
+		nearest_offer(&nearest, gap_table[gap].name);
+	return fail(error, -EINVAL, "unknown gap \"%.80s\"; did you mean \"%s\"?", name,
+		    nearest.best);
+}

@@ -1,0 +1,106 @@
+/* Gives the verdict of compiled rules on one operation, and names the rule that decided. */
+#include <string.h>
+
+#include "policy/rules.h"
+
+static struct cause cause_of(const struct rules *rules, uint32_t rule)
+{
+	return rule == NO_RULE ? (struct cause){ RULE_DEFAULT, NULL }
+			       : rules->paths.items[rule].cause;
+}
+
+static struct cause cause_of_flag(const struct rules *rules, const uint32_t *given_at,
+				  uint16_t flag)
+{
+	return cause_of(rules,
+			automaton_rule(&rules->automaton, given_at[__builtin_ctz(flag)], flag));
+}
+
+static uint16_t flag_that_allows(enum operation operation, unsigned int details)
+{
+	switch (operation) {
+	case OP_FILE_READ:
+		return PATH_READ;
+	case OP_PROCESS_EXEC:
+		return details & DETAIL_MAPPING ? PATH_MAP : PATH_EXEC;
+	case OP_NET_UNIX:
+		return PATH_SOCKET;
+	default:
+		return PATH_WRITE;
+	}
+}
+
+struct verdict rules_judge_path(const struct rules *rules, enum operation operation,
+				unsigned int details, const char *path, const char *to)
+{
+	uint32_t given_at[2][PATH_FLAG_BITS] = { 0 };
+	struct walk first = automaton_walk(&rules->automaton, path, given_at[0]);
+	struct walk second = to ? automaton_walk(&rules->automaton, to, given_at[1]) : first;
+	uint32_t refusal = refuse(operation, details, &first, &second);
+	struct verdict verdict = { !refusal,
+				   refusal & REFUSAL_DESTINATION,
+				   { RULE_DEFAULT, NULL } };
+
+	refusal &= ~(uint32_t)REFUSAL_DESTINATION;
+	if (!refusal)
+		verdict.cause =
+			cause_of_flag(rules, given_at[0], flag_that_allows(operation, details));
+	else if (refusal == REFUSAL_GUARD)
+		verdict.cause = cause_of(
+			rules, automaton_guard_rule(&rules->automaton, first.guard, second.guard));
+	else if (refusal != REFUSAL_DEFAULT)
+		verdict.cause = cause_of_flag(rules, given_at[to && verdict.at_destination],
+					      (uint16_t)refusal);
+	return verdict;
+}
+
+struct verdict rules_judge_abstract(const struct rules *rules, const char *name)
+{
+	struct walk walk = automaton_start(&rules->automaton);
+	uint32_t rule;
+
+	automaton_step(&rules->automaton, &walk, "", 0);
+	automaton_step(&rules->automaton, &walk, name, strlen(name));
+	rule = automaton_rule(&rules->automaton, walk.state, PATH_SOCKET);
+	return (struct verdict){ .allowed = rule != NO_RULE, .cause = cause_of(rules, rule) };
+}
+
+struct cause rules_cause_at(const struct rules *rules, uint32_t refusal, uint32_t state)
+{
+	return cause_of(rules,
+			automaton_rule(&rules->automaton, state, refusal & PATH_RESTRICTIONS));
+}
+
+static const struct network_rule *find_network(const struct rules *rules, enum network_list list,
+					       const struct endpoint *endpoint)
+{
+	vec_each(rule, &rules->network) {
+		if (rule->list != list)
+			continue;
+		if (list == NETWORK_LISTEN ? rule->range.endpoint.port == endpoint->port
+					   : range_covers(&rule->range, endpoint))
+			return rule;
+	}
+	return NULL;
+}
+
+struct verdict rules_judge_endpoint(const struct rules *rules, enum operation operation,
+				    struct endpoint endpoint)
+{
+	struct verdict verdict = { .cause = { RULE_DEFAULT, NULL } };
+	const struct network_rule *rule;
+
+	if (operation == OP_NET_BIND) {
+		rule = find_network(rules, NETWORK_LISTEN, &endpoint);
+		verdict.allowed = !endpoint.port || endpoint_is_loopback(&endpoint);
+	} else {
+		endpoint = endpoint_as_destination(endpoint);
+		rule = find_network(rules, NETWORK_DENIED, &endpoint);
+		rule = rule ? rule : find_network(rules, NETWORK_ALLOWED, &endpoint);
+	}
+	if (rule) {
+		verdict.allowed = rule->list != NETWORK_DENIED;
+		verdict.cause = rule->cause;
+	}
+	return verdict;
+}

@@ -1,0 +1,22 @@
+/* The syntax of a path in a policy: a variable, a literal part, and wildcards. */
+#pragma once
+
+#include "base/error.h"
+
+enum variable {
+	VARIABLE_ROOT, /* the path is absolute */
+	VARIABLE_RELATIVE,
+	VARIABLE_HOME,
+	VARIABLE_WORKSPACE,
+	VARIABLE_TMPDIR,
+};
+
+struct pattern {
+	enum variable start;
+	char *literal; /* relative to the start; may be empty */
+	char *glob;    /* from the first name with a wildcard on, each after a slash; or NULL */
+};
+
+int pattern_parse(const char *text, struct pattern *pattern, struct error *error);
+int pattern_check(const char *text, struct error *error);
+void pattern_free(struct pattern *pattern);

@@ -1,0 +1,177 @@
+/* The policy's keys, and the container that holds their values. */
+#include "policy/policy.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "policy/address.h"
+#include "policy/gaps.h"
+#include "policy/pattern.h"
+#include "policy/privileges.h"
+#include "policy/syscalls.h"
+
+static int check_name(const char *text, struct error *error)
+{
+	return *text ? 0 : fail(error, -EINVAL, "a name cannot be empty");
+}
+
+static int check_mode(const char *text, struct error *error)
+{
+	if (strcmp(text, "enforce") != 0 && strcmp(text, "observe") != 0)
+		return fail(error, -EINVAL, "\"%.80s\" is neither \"enforce\" nor \"observe\"",
+			    text);
+	return 0;
+}
+
+static int check_executable(const char *text, struct error *error)
+{
+	/* As a relative path this would quietly name a file in the workspace. */
+	if (*text && !strpbrk(text, "/$~") && strcmp(text, ".") != 0)
+		return fail(error, -EINVAL,
+			    "\"%.80s\" is not looked up in PATH; write /usr/bin/%.80s or ./%.80s",
+			    text, text, text);
+	return pattern_check(text, error);
+}
+
+static int check_socket(const char *text, struct error *error)
+{
+	return text[0] == '@' && text[1] ? 0 : pattern_check(text, error);
+}
+
+static int check_variable(const char *text, struct error *error)
+{
+	size_t length = strcspn(text, "*=$ \t\r\n");
+
+	if (!*text || (text[length] && strcmp(text + length, "*") != 0))
+		return fail(error, -EINVAL, "\"%.80s\" is not a variable's name or a PREFIX*",
+			    text);
+	return 0;
+}
+
+#define LIST(name, check)                                                                          \
+	{                                                                                          \
+		name, VALUE_TEXT, true, check, false                                               \
+	}
+#define SCALAR(name, type)                                                                         \
+	{                                                                                          \
+		name, type, false, NULL, false                                                     \
+	}
+#define UNSUPPORTED(name, type, list, check)                                                       \
+	{                                                                                          \
+		name, type, list, check, true                                                      \
+	}
+
+const struct key_info policy_keys[KEY_COUNT] = {
+	[KEY_ID] = { "id", VALUE_TEXT, .check = check_name },
+	[KEY_DESCRIPTION] = SCALAR("description", VALUE_TEXT),
+	[KEY_EXTENDS] = LIST("extends", check_name),
+	[KEY_MODE] = { "mode", VALUE_TEXT, .check = check_mode },
+	[KEY_TOLERATE] = LIST("tolerate", gap_check_name),
+	[KEY_READ_ONLY_PATHS] = LIST("filesystem.readOnlyPaths", pattern_check),
+	[KEY_READ_WRITE_PATHS] = LIST("filesystem.readWritePaths", pattern_check),
+	[KEY_DENIED_PATHS] = LIST("filesystem.deniedPaths", pattern_check),
+	[KEY_WRITE_DENIED_PATHS] = LIST("filesystem.writeDeniedPaths", pattern_check),
+	[KEY_PROTECT_GIT] = SCALAR("filesystem.protectGit", VALUE_BOOLEAN),
+	[KEY_AUDITED_PATHS] =
+		UNSUPPORTED("filesystem.auditedPaths", VALUE_TEXT, true, pattern_check),
+	[KEY_MAX_DISK_USAGE] = UNSUPPORTED("filesystem.maxDiskUsage", VALUE_SIZE, false, NULL),
+	[KEY_MAX_FILE_COUNT] = UNSUPPORTED("filesystem.maxFileCount", VALUE_COUNT, false, NULL),
+	[KEY_NETWORK_ENABLED] = SCALAR("network.enabled", VALUE_BOOLEAN),
+	[KEY_ALLOWED_DOMAINS] =
+		UNSUPPORTED("network.allowedDomains", VALUE_TEXT, true, domain_check),
+	[KEY_DENIED_DOMAINS] = UNSUPPORTED("network.deniedDomains", VALUE_TEXT, true, domain_check),
+	[KEY_ALLOWED_ADDRESSES] = LIST("network.allowedAddresses", address_check),
+	[KEY_DENIED_ADDRESSES] = LIST("network.deniedAddresses", address_check),
+	[KEY_ALLOWED_PORTS] = { "network.allowedPorts", VALUE_PORT, .list = true },
+	[KEY_PRIVATE_RANGES] = UNSUPPORTED("network.privateRanges", VALUE_TEXT, true, range_check),
+	[KEY_LISTEN_PORTS] = { "network.listenPorts", VALUE_PORT, .list = true },
+	[KEY_UNIX_SOCKETS] = LIST("network.unixSockets", check_socket),
+	[KEY_MAX_BANDWIDTH] = UNSUPPORTED("network.maxBandwidth", VALUE_SIZE, false, NULL),
+	[KEY_ALLOWED_EXECUTABLES] = LIST("process.allowedExecutables", check_executable),
+	[KEY_DENIED_EXECUTABLES] = LIST("process.deniedExecutables", check_executable),
+	[KEY_USER] = { "process.user", VALUE_TEXT, .check = check_name },
+	[KEY_CAPABILITIES] = LIST("process.capabilities", capability_check),
+	[KEY_ALLOWED_SYSCALLS] = LIST("process.allowedSyscalls", syscall_check_allowed),
+	[KEY_DENIED_SYSCALLS] = LIST("process.deniedSyscalls", syscall_check_denied),
+	[KEY_ALLOWED_ENV_VARS] = LIST("process.allowedEnvVars", check_variable),
+	[KEY_DENIED_ENV_VARS] = LIST("process.deniedEnvVars", check_variable),
+	[KEY_MAX_CPU] = UNSUPPORTED("resources.maxCpu", VALUE_CORES, false, NULL),
+	[KEY_MAX_MEMORY] = UNSUPPORTED("resources.maxMemory", VALUE_SIZE, false, NULL),
+	[KEY_MAX_PROCESSES] = UNSUPPORTED("resources.maxProcesses", VALUE_COUNT, false, NULL),
+	[KEY_MAX_EXECUTION_TIME] = SCALAR("resources.maxExecutionTime", VALUE_DURATION),
+	[KEY_ESCALATION_PATHS] = UNSUPPORTED("escalation.paths", VALUE_TEXT, true, pattern_check),
+	[KEY_ESCALATION_DOMAINS] =
+		UNSUPPORTED("escalation.domains", VALUE_TEXT, true, domain_check),
+	[KEY_ESCALATION_HOLD] = UNSUPPORTED("escalation.hold", VALUE_DURATION, false, NULL),
+	[KEY_ESCALATION_MAX_DURATION] =
+		UNSUPPORTED("escalation.maxDuration", VALUE_DURATION, false, NULL),
+};
+
+void policy_free(struct policy *policy)
+{
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		vec_each(entry, &policy->values[key])
+			free(entry->text);
+		free(policy->values[key].items);
+	}
+	vec_each(origin, &policy->origins) {
+		free((*origin)->name);
+		free((*origin)->ports.items);
+		free(*origin);
+	}
+	free(policy->origins.items);
+	free(policy->id);
+	*policy = (struct policy){ 0 };
+}
+
+struct origin *policy_add_origin(struct policy *policy, const char *name)
+{
+	struct origin *origin = zalloc(sizeof(*origin));
+
+	origin->name = copy_text(name);
+	vec_push(&policy->origins, origin);
+	return origin;
+}
+
+int policy_append(struct policy *policy, enum key key, struct entry entry, struct error *error)
+{
+	if (++policy->entry_count > POLICY_MAX_ENTRIES)
+		return fail(error, -E2BIG, "the policy has more than %d entries",
+			    POLICY_MAX_ENTRIES);
+	entry.text = entry.text ? copy_text(entry.text) : NULL;
+	vec_push(&policy->values[key], entry);
+	policy->given[key] = true;
+	return 0;
+}
+
+const struct entry *policy_scalar(const struct policy *policy, enum key key)
+{
+	return policy->values[key].count ? vec_last(&policy->values[key]) : NULL;
+}
+
+int64_t policy_number(const struct policy *policy, enum key key)
+{
+	const struct entry *entry = policy_scalar(policy, key);
+
+	return entry ? entry->number : 0;
+}
+
+int policy_check_supported(const struct policy *policy, struct error *error)
+{
+	const struct entry *mode = policy_scalar(policy, KEY_MODE);
+
+	if (mode && strcmp(mode->text, "enforce") != 0)
+		return fail(error, -ENOTSUP,
+			    "%s: mode \"%s\" is not supported by this version of pinfold",
+			    mode->origin->name, mode->text);
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		const struct entry *entry = policy_scalar(policy, key);
+
+		if (entry && policy_keys[key].unsupported)
+			return fail(
+				error, -ENOTSUP,
+				"%s: %s is not enforced by this version of pinfold, so it cannot be used",
+				entry->origin->name, policy_keys[key].name);
+	}
+	return 0;
+}

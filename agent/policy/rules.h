@@ -1,0 +1,79 @@
+/*
+ * The compiled form of a policy, for one run on one host. The BPF maps, the Landlock ruleset, the
+ * masks and every explanation come from it.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/address.h"
+#include "policy/automaton.h"
+#include "policy/policy.h"
+
+/* Where a rule comes from, as records name it. */
+struct cause {
+	const char *key;
+	const char *entry; /* may be NULL */
+};
+
+#define RULE_DEFAULT "default"	   /* nothing allows it */
+#define RULE_PROTECTED "protected" /* pinfold's own files */
+#define RULE_STREAM "inherited" /* a file that the caller gave the command as an open descriptor   \
+				 */
+
+struct path_rule {
+	char *prefix; /* canonical and literal; "//NAME" for an abstract socket */
+	char *glob;
+	uint16_t flags;
+	struct cause cause;
+	const struct origin *origin; /* NULL if pinfold adds it to every policy */
+	int descriptor;		     /* for RULE_STREAM */
+};
+
+struct network_rule {
+	enum network_list list;
+	struct range range;
+	struct cause cause;
+	const struct origin *origin;
+};
+
+struct rules {
+	VEC(struct path_rule) paths;
+	VEC(struct network_rule) network;
+	bool exec_rules; /* not everything that is readable may run */
+	struct automaton automaton;
+	strings texts; /* what the causes point to */
+};
+
+void rules_free(struct rules *rules);
+#define AUTO_RULES CLEANUP(rules_free)
+
+/* These copy the strings that they are given. */
+void rules_add_path(struct rules *rules, struct path_rule rule);
+void rules_add_network(struct rules *rules, struct network_rule rule);
+void rules_add_policy_network(struct rules *rules, const struct policy *policy);
+int rules_compile(struct rules *rules, struct error *error);
+
+/* The form in which `run` hands rules to the agent, which checks and compiles them for itself. */
+json_t *rules_to_json(const struct rules *rules);
+int rules_from_json(struct rules *rules, const json_t *json, struct error *error);
+
+struct verdict {
+	bool allowed;
+	bool at_destination; /* it is the second path that is refused */
+	struct cause cause;
+};
+
+/* Paths are canonical. `to` is for a rename or a link. */
+struct verdict rules_judge_path(const struct rules *rules, enum operation operation,
+				unsigned int details, const char *path, const char *to);
+struct verdict rules_judge_abstract(const struct rules *rules, const char *name);
+
+/* The cause of a refusal in the kernel, from what its walk found, for a path too long to report. */
+struct cause rules_cause_at(const struct rules *rules, uint32_t refusal, uint32_t state);
+
+/* Takes no account of the sandbox's own listeners, which only the kernel knows. */
+struct verdict rules_judge_endpoint(const struct rules *rules, enum operation operation,
+				    struct endpoint endpoint);
+
+extern const char *const operation_names[OP_COUNT];

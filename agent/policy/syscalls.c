@@ -1,0 +1,304 @@
+/* The built-in syscall filter, and how a policy and a host adjust it. */
+#include "policy/syscalls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/text.h"
+
+#define INT_MASK UINT32_MAX /* the kernel ignores the upper half of an int argument */
+#define TYPE_MASK 0xf	    /* a socket's type, less its flags */
+#define IS(arg, value) ((struct scmp_arg_cmp){ arg, SCMP_CMP_MASKED_EQ, INT_MASK, value })
+#define MASKED(arg, mask, value) ((struct scmp_arg_cmp){ arg, SCMP_CMP_MASKED_EQ, mask, value })
+#define ABOVE(arg, value) ((struct scmp_arg_cmp){ arg, SCMP_CMP_GT, value, 0 })
+#define ALWAYS ((struct scmp_arg_cmp){ 0 })
+
+/* With any of these a tool could remove its confinement, so no policy can allow them. */
+static const char *const escapes[] = {
+	"mount",	 "umount2",	  "pivot_root", "open_tree",	     "open_tree_attr",
+	"move_mount",	 "fsopen",	  "fsconfig",	"fsmount",	     "fspick",
+	"mount_setattr", "setns",	  "bpf",	"open_by_handle_at", "init_module",
+	"finit_module",	 "delete_module", "kexec_load", "kexec_file_load",   "iopl",
+	"ioperm",
+};
+
+/* These reach what all processes share, or much of the kernel for little use. */
+static const char *const needless[] = {
+	"perf_event_open", "userfaultfd", "keyctl",	 "add_key", "request_key", "syslog",
+	"chroot",	   "acct",	  "swapon",	 "swapoff", "reboot",	   "settimeofday",
+	"clock_settime",   "quotactl",	  "quotactl_fd", "vhangup",
+};
+
+static const char *const io_uring[] = { "io_uring_setup", "io_uring_enter", "io_uring_register" };
+
+static const char *const sysv_ipc[] = {
+	"shmget", "shmat",  "shmctl", "semget", "semop",   "semtimedop", "semctl",
+	"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink",
+};
+
+/* Calls that libseccomp may be too old to know. Every architecture has the same numbers for them.
+ */
+#define FIRST_RECENT 451
+static const char *const recent[] = {
+	"cachestat",	     "fchmodat2",	  "map_shadow_stack", "futex_wake",
+	"futex_wait",	     "futex_requeue",	  "statmount",	      "listmount",
+	"lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules", "mseal",
+	"setxattrat",	     "getxattrat",	  "listxattrat",      "removexattrat",
+	"open_tree_attr",    "file_getattr",	  "file_setattr",
+};
+
+#define LISTED(names, name) (find_name(names, ARRAY_SIZE(names), name) >= 0)
+
+int syscall_number(const char *name)
+{
+	int index = find_name(recent, ARRAY_SIZE(recent), name);
+
+	return index >= 0 ? FIRST_RECENT + index : seccomp_syscall_resolve_name(name);
+}
+
+static int check_known(const char *name, struct error *error)
+{
+	if (syscall_number(name) == __NR_SCMP_ERROR)
+		return fail(error, -EINVAL, "\"%.80s\" is not the name of a syscall", name);
+	return 0;
+}
+
+int syscall_check_allowed(const char *name, struct error *error)
+{
+	/* seccomp cannot read clone3's flags, and one of them moves the child to another cgroup. */
+	if (LISTED(escapes, name) || !strcmp(name, "clone3"))
+		return fail(error, -EINVAL, "%s cannot be allowed: it could undo the sandbox",
+			    name);
+	return check_known(name, error);
+}
+
+int syscall_check_denied(const char *name, struct error *error)
+{
+	static const char *const essential[] = { "execve", "exit_group" };
+
+	if (LISTED(essential, name))
+		return fail(error, -EINVAL,
+			    "%s cannot be denied: pinfold needs it to start the command", name);
+	return check_known(name, error);
+}
+
+static bool has(const strings *names, const char *name)
+{
+	return find_name((const char *const *)names->items, names->count, name) >= 0;
+}
+
+/* Adds a rule like `model`, unless this architecture has no such call. */
+static void add(struct filter *filter, struct syscall_rule model, const char *name,
+		struct scmp_arg_cmp first, struct scmp_arg_cmp second)
+{
+	model.name = name;
+	model.number = syscall_number(name);
+	model.key = model.key ? model.key : RULE_DEFAULT;
+	model.conditions[0] = first;
+	model.conditions[1] = second;
+	model.condition_count = (first.op != 0) + (second.op != 0);
+	/* A policy's own denial is the whole call, and libseccomp takes one action for a call. */
+	if (model.number >= 0 &&
+	    (!has(&filter->denied, name) || strcmp(model.key, RULE_DEFAULT) != 0))
+		vec_push(&filter->rules, model);
+}
+
+static void add_all(struct filter *filter, struct syscall_rule model, const char *const *names,
+		    size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!has(&filter->allowed, names[i]))
+			add(filter, model, names[i], ALWAYS, ALWAYS);
+}
+
+static const struct syscall_rule refused = { .error = EPERM, .operation = OP_PROCESS_SYSCALL };
+static const struct syscall_rule violation = { .error = EPERM,
+					       .operation = OP_PROCESS_SYSCALL,
+					       .violation = true };
+static const struct syscall_rule absent = { .error = ENOSYS, .operation = OP_PROCESS_SYSCALL };
+
+static void close_outsiders(struct filter *filter)
+{
+	/* Typing into the terminal, and naming a process to be signalled later. */
+	static const unsigned int requests[] = { TIOCSTI, TIOCLINUX, FIOSETOWN, SIOCSPGRP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		add(filter, violation, "ioctl", IS(1, requests[i]), ALWAYS);
+	/* A limit set on another process can kill it, and no other layer checks that. */
+	if (!has(&filter->allowed, "prlimit64"))
+		add(filter, refused, "prlimit64", ABOVE(0, 0), ABOVE(2, 0));
+	/* Every other namespace takes a capability, which only this one would give. */
+	if (!has(&filter->allowed, "unshare")) {
+		add(filter, violation, "unshare", MASKED(0, CLONE_NEWUSER, CLONE_NEWUSER), ALWAYS);
+		add(filter, violation, "clone", MASKED(0, CLONE_NEWUSER, CLONE_NEWUSER), ALWAYS);
+	}
+}
+
+static void close_ip(struct filter *filter, struct syscall_rule rule, unsigned int family)
+{
+	unsigned int closures = filter->closures;
+
+	if ((closures & CLOSE_TCP) && (closures & CLOSE_UDP)) {
+		add(filter, rule, "socket", IS(0, family), ALWAYS);
+		return;
+	}
+	for (unsigned int type = SOCK_STREAM; type <= SOCK_PACKET; type++)
+		if (closures & (type == SOCK_STREAM  ? CLOSE_TCP
+				: type == SOCK_DGRAM ? CLOSE_UDP
+						     : CLOSE_OTHER_IP))
+			add(filter, rule, "socket", IS(0, family), MASKED(1, TYPE_MASK, type));
+	if (closures & CLOSE_OTHER_IP) {
+		add(filter, rule, "socket", IS(0, family), IS(2, IPPROTO_ICMP));
+		add(filter, rule, "socket", IS(0, family), ABOVE(2, IPPROTO_UDP));
+	}
+}
+
+static void close_sockets(struct filter *filter)
+{
+	struct syscall_rule rule = { .error = EPERM, .operation = OP_NET_CONNECT };
+
+	/* Of netlink only the routing protocol is left, which getaddrinfo() reads addresses from.
+	 */
+	for (unsigned int family = AF_INET + 1; family < AF_NETLINK; family++)
+		if (family != AF_INET6)
+			add(filter, rule, "socket", IS(0, family), ALWAYS);
+	add(filter, rule, "socket", ABOVE(0, AF_NETLINK), ALWAYS);
+	add(filter, rule, "socket", IS(0, AF_NETLINK), ABOVE(2, NETLINK_ROUTE));
+	add(filter, rule, "socketpair", ABOVE(0, AF_UNIX), ALWAYS);
+	close_ip(filter, rule, AF_INET);
+	close_ip(filter, rule, AF_INET6);
+	if (filter->closures & CLOSE_OTHER_IP) {
+		/* TCP Fast Open connects without passing Landlock. */
+		add(filter, rule, "sendto", MASKED(3, MSG_FASTOPEN, MSG_FASTOPEN), ALWAYS);
+		add(filter, rule, "sendmsg", MASKED(2, MSG_FASTOPEN, MSG_FASTOPEN), ALWAYS);
+		add(filter, rule, "sendmmsg", MASKED(3, MSG_FASTOPEN, MSG_FASTOPEN), ALWAYS);
+	}
+	if (filter->closures & CLOSE_UNIX) {
+		rule.operation = OP_NET_UNIX;
+		add(filter, rule, "socket", IS(0, AF_UNIX), ALWAYS);
+		/* Half of a datagram pair can send anywhere. To unix sockets, raw means datagram.
+		 */
+		add(filter, rule, "socketpair", MASKED(1, TYPE_MASK, SOCK_DGRAM), ALWAYS);
+		add(filter, rule, "socketpair", MASKED(1, TYPE_MASK, SOCK_RAW), ALWAYS);
+	}
+}
+
+/* Before ABI 3 Landlock lets any file be truncated, even by an open that is not for writing. */
+static void close_truncation(struct filter *filter)
+{
+	static const unsigned int modes[] = { O_RDONLY, O_ACCMODE };
+
+	add(filter, refused, "truncate", ALWAYS, ALWAYS);
+	add(filter, absent, "openat2", ALWAYS, ALWAYS);
+	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+		add(filter, refused, "open", MASKED(1, O_ACCMODE | O_TRUNC, modes[i] | O_TRUNC),
+		    ALWAYS);
+		add(filter, refused, "openat", MASKED(2, O_ACCMODE | O_TRUNC, modes[i] | O_TRUNC),
+		    ALWAYS);
+	}
+}
+
+void filter_build(struct filter *filter)
+{
+	struct syscall_rule listed = refused;
+
+	listed.key = policy_keys[KEY_DENIED_SYSCALLS].name;
+	vec_each(name, &filter->denied) {
+		listed.violation = LISTED(escapes, *name);
+		if (strcmp(*name, "clone3") != 0)
+			add(filter, listed, *name, ALWAYS, ALWAYS);
+	}
+	add_all(filter, violation, escapes, ARRAY_SIZE(escapes));
+	add_all(filter, refused, needless, ARRAY_SIZE(needless));
+	add_all(filter, absent, io_uring, ARRAY_SIZE(io_uring));
+	/* ENOSYS even if the policy denies it: on anything else libc would not fall back to clone.
+	 */
+	vec_push(&filter->rules, { "clone3", syscall_number("clone3"), ENOSYS,
+				   .operation = OP_PROCESS_SYSCALL, .key = RULE_DEFAULT });
+	close_outsiders(filter);
+	close_sockets(filter);
+	if (filter->closures & CLOSE_TRUNCATE)
+		close_truncation(filter);
+	if (filter->closures & CLOSE_SYSV_IPC)
+		add_all(filter, refused, sysv_ipc, ARRAY_SIZE(sysv_ipc));
+}
+
+static void add_name(strings *names, const char *name)
+{
+	if (name && syscall_number(name) >= 0 && !has(names, name))
+		vec_push(names, copy_text(name));
+}
+
+void filter_from_policy(struct filter *filter, const struct policy *policy, unsigned int closures)
+{
+	filter->closures = closures;
+	vec_each(entry, &policy->values[KEY_ALLOWED_SYSCALLS])
+		add_name(&filter->allowed, entry->text);
+	vec_each(entry, &policy->values[KEY_DENIED_SYSCALLS])
+		add_name(&filter->denied, entry->text);
+	filter_build(filter);
+}
+
+void filter_free(struct filter *filter)
+{
+	strings_free(&filter->allowed);
+	strings_free(&filter->denied);
+	free(filter->rules.items);
+	*filter = (struct filter){ 0 };
+}
+
+static json_t *names_to_json(const strings *names)
+{
+	json_t *list = json_array();
+
+	vec_each(name, names)
+		json_array_append_new(list, json_string(*name));
+	return list;
+}
+
+json_t *filter_to_json(const struct filter *filter)
+{
+	return json_pack("{si so so}", "closures", filter->closures, "allowed",
+			 names_to_json(&filter->allowed), "denied", names_to_json(&filter->denied));
+}
+
+void filter_from_json(struct filter *filter, const json_t *json)
+{
+	const json_t *name;
+	size_t index;
+
+	filter->closures = (unsigned int)json_integer_value(json_object_get(json, "closures"));
+	json_array_foreach(json_object_get(json, "allowed"), index, name)
+		add_name(&filter->allowed, json_string_value(name));
+	json_array_foreach(json_object_get(json, "denied"), index, name)
+		add_name(&filter->denied, json_string_value(name));
+	filter_build(filter);
+}
+
+static bool holds(const struct scmp_arg_cmp *condition, const __u64 args[6])
+{
+	__u64 value = args[condition->arg];
+
+	return condition->op == SCMP_CMP_GT ? value > condition->datum_a
+					    : (value & condition->datum_a) == condition->datum_b;
+}
+
+const struct syscall_rule *filter_match(const struct filter *filter, int number,
+					const __u64 args[6])
+{
+	vec_each(rule, &filter->rules) {
+		bool matches = rule->number == number;
+
+		for (unsigned int i = 0; matches && i < rule->condition_count; i++)
+			matches = holds(&rule->conditions[i], args);
+		if (matches)
+			return rule;
+	}
+	return NULL;
+}

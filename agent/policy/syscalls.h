@@ -1,0 +1,55 @@
+/* The syscall filter as data: `run` loads it, and the agent explains its denials from it. */
+#pragma once
+
+#include <jansson.h>
+#include <seccomp.h>
+
+#include "policy/rules.h"
+
+/* What seccomp has to refuse outright because no other layer can check it on this host. */
+enum closure {
+	CLOSE_UNIX = 1 << 0,
+	CLOSE_TCP = 1 << 1,
+	CLOSE_UDP = 1 << 2,
+	CLOSE_OTHER_IP = 1 << 3, /* other protocols, and the ways around Landlock's port rules */
+	CLOSE_TRUNCATE = 1 << 4,
+	CLOSE_SYSV_IPC = 1 << 5,
+};
+
+#define SYSCALL_CONDITIONS 2
+
+struct syscall_rule {
+	const char *name;
+	int number;
+	int error;	/* ENOSYS says that a feature is absent, and is not logged */
+	bool violation; /* an attempt on the sandbox itself */
+	enum operation operation;
+	const char *key;
+	unsigned int condition_count;
+	struct scmp_arg_cmp conditions[SYSCALL_CONDITIONS];
+};
+
+struct filter {
+	unsigned int closures;
+	strings allowed;
+	strings denied;
+	VEC(struct syscall_rule) rules;
+};
+
+/* filter_build() makes `rules` from the other members. */
+void filter_from_policy(struct filter *filter, const struct policy *policy, unsigned int closures);
+void filter_build(struct filter *filter);
+void filter_free(struct filter *filter);
+
+json_t *filter_to_json(const struct filter *filter);
+void filter_from_json(struct filter *filter, const json_t *json);
+
+/* The rule that refuses a call, or NULL. */
+const struct syscall_rule *filter_match(const struct filter *filter, int number,
+					const __u64 args[6]);
+
+/* Negative if this architecture has no such call. */
+int syscall_number(const char *name);
+
+int syscall_check_allowed(const char *name, struct error *error);
+int syscall_check_denied(const char *name, struct error *error);

@@ -1,0 +1,201 @@
+/* Builds the trie of path rules, and steps sets of its nodes. */
+#include "policy/trie.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "verdict.h"
+
+void trie_init(struct trie *trie)
+{
+	*trie = (struct trie){ 0 };
+	vec_push(&trie->nodes, { .guard_rule = NO_RULE });
+}
+
+void trie_free(struct trie *trie)
+{
+	free(trie->nodes.items);
+	free(trie->endings.items);
+}
+
+static uint32_t find_child(const struct trie *trie, uint32_t parent, uint16_t label)
+{
+	uint32_t child = trie->nodes.items[parent].child;
+
+	while (child && trie->nodes.items[child].label != label)
+		child = trie->nodes.items[child].sibling;
+	return child;
+}
+
+static uint32_t descend(struct trie *trie, uint32_t parent, uint16_t label, uint32_t guard_rule)
+{
+	uint32_t child = find_child(trie, parent, label);
+	struct node *nodes;
+
+	if (!child) {
+		child = (uint32_t)trie->nodes.count;
+		vec_push(&trie->nodes, { .sibling = trie->nodes.items[parent].child,
+					 .guard_rule = NO_RULE,
+					 .label = label });
+		trie->nodes.items[parent].child = child;
+	}
+	nodes = trie->nodes.items;
+	/* A star needs no input, so it is the star that the restriction waits at. */
+	if (label == LABEL_STAR || label == LABEL_DEEP)
+		parent = child;
+	nodes[parent].guard_rule = MIN(nodes[parent].guard_rule, guard_rule);
+	return child;
+}
+
+static void add_flags(struct trie *trie, uint32_t index, uint32_t rule, uint16_t flags)
+{
+	struct node *node = &trie->nodes.items[index];
+
+	if (!(flags & ~node->flags))
+		return;
+	vec_push(&trie->endings, { rule, node->first_ending, flags });
+	node->first_ending = (uint32_t)trie->endings.count;
+	node->flags |= flags;
+}
+
+void trie_add(struct trie *trie, uint32_t rule, const char *prefix, const char *glob,
+	      uint16_t flags)
+{
+	uint32_t guard_rule = flags & PATH_RESTRICTIONS ? rule : NO_RULE, at = 0;
+
+	for (const char *c = strcmp(prefix, "/") ? prefix : ""; *c; c++) {
+		at = descend(trie, at, (unsigned char)*c, guard_rule);
+		if (guard_rule != NO_RULE && (c[1] == '/' || (!c[1] && glob)))
+			add_flags(trie, at, rule, PATH_ANCHOR);
+	}
+	for (const char *c = glob; c && *c; c++) {
+		uint16_t label = *c == '?' ? LABEL_ONE : *c == '*' ? LABEL_STAR : (unsigned char)*c;
+
+		if (label == LABEL_STAR && c[1] == '*') {
+			label = LABEL_DEEP;
+			c++;
+		}
+		at = descend(trie, at, label, guard_rule);
+	}
+	add_flags(trie, at, rule, flags);
+}
+
+static bool is_continuation(uint8_t byte)
+{
+	return (byte & 0xc0) == 0x80;
+}
+
+static void insert(node_set *set, uint32_t node)
+{
+	size_t at = set->count;
+
+	while (at && set->items[at - 1] > node)
+		at--;
+	if (at && set->items[at - 1] == node)
+		return;
+	vec_reserve(set, set->count + 1);
+	memmove(set->items + at + 1, set->items + at, (set->count++ - at) * sizeof(node));
+	set->items[at] = node;
+}
+
+/* Adds a node, and those that follow from it with no more input. */
+// NOLINTNEXTLINE(misc-no-recursion): neither kind of star can follow itself.
+static void enter(const struct trie *trie, uint32_t node, node_set *set)
+{
+	insert(set, node);
+	for (uint32_t child = trie->nodes.items[node].child; child;
+	     child = trie->nodes.items[child].sibling) {
+		if (trie->nodes.items[child].label == LABEL_STAR) {
+			enter(trie, child, set);
+		} else if (trie->nodes.items[child].label == LABEL_DEEP) {
+			insert(set, child);
+			enter(trie, find_child(trie, child, '/'), set);
+		}
+	}
+}
+
+/*
+ * Patterns that end in a star have matched, whatever else the name holds. Remembering which of them
+ * have would double the states with each such pattern, so only one of each effect is kept.
+ */
+static void drop_redundant_tails(const struct trie *trie, node_set *set)
+{
+	uint16_t given = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < set->count; i++) {
+		const struct node *node = &trie->nodes.items[set->items[i]];
+		bool tail = node->label == LABEL_STAR && !node->child;
+
+		if (tail && !(node->flags & ~given))
+			continue;
+		given |= tail ? node->flags : 0;
+		set->items[kept++] = set->items[i];
+	}
+	set->count = kept;
+}
+
+void trie_step(const struct trie *trie, const uint32_t *set, size_t size, uint8_t byte,
+	       node_set *next)
+{
+	next->count = 0;
+	for (size_t i = 0; i < size; i++) {
+		const struct node *node = &trie->nodes.items[set[i]];
+
+		/* ? takes one character, which is a byte and the continuation bytes after it. */
+		if (node->label == LABEL_DEEP || (node->label == LABEL_STAR && byte != '/') ||
+		    (node->label == LABEL_ONE && is_continuation(byte)))
+			enter(trie, set[i], next);
+		for (uint32_t child = node->child; child;
+		     child = trie->nodes.items[child].sibling) {
+			uint16_t label = trie->nodes.items[child].label;
+
+			if (label == byte ||
+			    (label == LABEL_ONE && byte != '/' && !is_continuation(byte)))
+				enter(trie, child, next);
+		}
+	}
+	if (next->count > 1)
+		drop_redundant_tails(trie, next);
+}
+
+size_t trie_special_bytes(const struct trie *trie, const uint32_t *set, size_t size,
+			  uint8_t bytes[256])
+{
+	uint64_t listed[4] = { UINT64_C(1) << '/' };
+	size_t count = 0;
+
+	for (size_t i = 0; i < size; i++) {
+		const struct node *node = &trie->nodes.items[set[i]];
+
+		if (node->label == LABEL_ONE)
+			listed[0x80 / 64] = UINT64_MAX;
+		for (uint32_t child = node->child; child;
+		     child = trie->nodes.items[child].sibling) {
+			uint16_t label = trie->nodes.items[child].label;
+
+			if (label == LABEL_ONE)
+				listed[0x80 / 64] = UINT64_MAX;
+			else if (label < LABEL_ONE)
+				listed[label / 64] |= UINT64_C(1) << label % 64;
+		}
+	}
+	for (int word = 0; word < 4; word++)
+		for (; listed[word]; listed[word] &= listed[word] - 1)
+			bytes[count++] = (uint8_t)(word * 64 + __builtin_ctzll(listed[word]));
+	return count;
+}
+
+uint32_t trie_rule(const struct trie *trie, const uint32_t *set, size_t size, uint16_t flag)
+{
+	uint32_t first = NO_RULE;
+
+	for (size_t i = 0; i < size; i++) {
+		uint32_t at = trie->nodes.items[set[i]].first_ending;
+
+		for (; at; at = trie->endings.items[at - 1].next)
+			if (trie->endings.items[at - 1].flags & flag)
+				first = MIN(first, trie->endings.items[at - 1].rule);
+	}
+	return first;
+}

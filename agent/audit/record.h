@@ -1,0 +1,55 @@
+/* Builds audit records. docs/audit.md describes their fields. */
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/rules.h"
+
+enum record_type {
+	RECORD_SANDBOX_CREATED,
+	RECORD_SANDBOX_DESTROYED,
+	RECORD_TOOL_START,
+	RECORD_TOOL_END,
+	RECORD_PERMISSION_CHECK,
+	RECORD_PERMISSION_DENIED,
+	RECORD_LIMIT_EXCEEDED,
+	RECORD_SECURITY_VIOLATION,
+	RECORD_ESCALATION_REQUESTED,
+	RECORD_ESCALATION_APPROVED,
+	RECORD_ESCALATION_DENIED,
+	RECORD_ESCALATION_REVOKED,
+	RECORD_EVENTS_LOST,
+	RECORD_POLICY_CHANGED,
+	RECORD_AGENT_STARTED,
+	RECORD_AGENT_STOPPED,
+	RECORD_CHECKPOINT,
+	RECORD_TYPE_COUNT,
+};
+
+extern const char *const record_type_names[RECORD_TYPE_COUNT];
+extern const char *const source_names[SOURCE_COUNT];
+
+/* Something that a sandbox tried and was refused. */
+struct denial {
+	enum record_type type;
+	enum operation operation;
+	enum source source;
+	char *target;
+	char *destination;   /* of a rename or a link */
+	bool at_destination; /* that is the end which the rule refuses */
+	struct cause cause;
+	bool inferred;
+	bool partial;
+	int signal;
+	uint64_t time;	 /* CLOCK_BOOTTIME in nanoseconds, or 0 for now */
+	json_t *process; /* may be NULL */
+};
+
+void denial_free(struct denial *denial);
+
+/* `common` has the members that all of a sandbox's records share. `time` is as in a denial. */
+json_t *record_new(enum record_type type, json_t *common, uint64_t time);
+json_t *record_from_denial(const struct denial *denial, json_t *common);
+
+/* Whether a path is, or is in, a well-known store of secrets. */
+bool is_credential_path(const char *path);

@@ -1,0 +1,102 @@
+/* Dispatch, option errors and safe printing. */
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+static void print_commands(FILE *stream, const char *path, const struct command *commands)
+{
+	fprintf(stream, "Usage: %s COMMAND [ARGUMENTS]\n\n", path);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(stream, "  %-10s %s\n", command->name, command->summary);
+	fprintf(stream, "\n`%s COMMAND --help` has the options and an example.\n", path);
+}
+
+int dispatch(const char *path, const struct command *commands, int argc, char **argv)
+{
+	struct nearest nearest = { .word = argv[1] };
+
+	if (argc < 2 || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
+	    !strcmp(argv[1], "help")) {
+		print_commands(argc < 2 ? stderr : stdout, path, commands);
+		return argc < 2 ? EXIT_USAGE : 0;
+	}
+	for (const struct command *command = commands; command->name; command++) {
+		if (!strcmp(command->name, argv[1]))
+			return command->main(argc - 1, argv + 1);
+		nearest_offer(&nearest, command->name);
+	}
+	return complain(EXIT_USAGE, "unknown command \"%.80s\"; did you mean `%s %s`?", argv[1],
+			path, nearest.best);
+}
+
+static void print_safely(FILE *stream, const char *prefix, const char *format, va_list args)
+{
+	AUTO_FREE char *raw = NULL, *safe = NULL;
+
+	if (vasprintf(&raw, format, args) < 0)
+		abort();
+	safe = text_for_terminal(raw);
+	fprintf(stream, "%s%s\n", prefix, safe);
+}
+
+void print_line(FILE *stream, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_safely(stream, "", format, args);
+	va_end(args);
+}
+
+int complain(int status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_safely(stderr, "pinfold: ", format, args);
+	va_end(args);
+	return status;
+}
+
+void print_json(json_t *value)
+{
+	AUTO_FREE char *text = json_to_text(value, JSON_COMPACT);
+
+	puts(text);
+	json_decref(value);
+}
+
+/* getopt takes any unique prefix, which would stop being one when a later release adds an option.
+ */
+static bool spelled_out(const char *word, const struct option *option)
+{
+	return strcspn(word + 2, "=") == strlen(option->name);
+}
+
+int next_option(int argc, char **argv, const char *letters, const struct option *options,
+		struct error *error)
+{
+	int index = -1, found;
+	struct nearest nearest = { 0 };
+	const char *word;
+
+	opterr = 0;
+	found = getopt_long(argc, argv, letters, options, &index);
+	if (found == -1)
+		return found;
+	word = argv[optind - 1 - (optarg && optarg == argv[optind - 1])];
+	if (found == ':')
+		return fail(error, '?', "%s needs a value", word);
+	if (found != '?' && (index < 0 || spelled_out(word, &options[index])))
+		return found;
+	if (!starts_with(word, "--"))
+		return fail(error, '?', "unknown option -%c", optopt);
+	nearest.word = word + 2;
+	for (const struct option *option = options; option->name; option++)
+		nearest_offer(&nearest, option->name);
+	return fail(error, '?', "unknown option %.80s; did you mean --%s?", word, nearest.best);
+}

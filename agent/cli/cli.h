@@ -1,0 +1,44 @@
+/* What the commands share: dispatch, options and printing. */
+#pragma once
+
+#include <getopt.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#define PINFOLD_VERSION "0.1.0"
+
+/* For every command but `run`. */
+enum {
+	EXIT_NO = 1,
+	EXIT_USAGE = 2,
+};
+
+struct command {
+	const char *name;
+	int (*main)(int argc, char **argv);
+	const char *summary;
+};
+
+/* Runs the command that argv[1] names. The table ends with an empty member. */
+int dispatch(const char *path, const struct command *commands, int argc, char **argv);
+
+int command_run(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_policy(int argc, char **argv);
+int command_audit(int argc, char **argv);
+
+/* Prints a line with nothing in it that could drive a terminal. */
+void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Prints "pinfold: " and a line to standard error, and returns `status`. */
+int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Prints a value on one line, and drops the reference to it. */
+void print_json(json_t *value);
+
+/* getopt_long(), but an unknown option or a missing value is '?' with the error filled in. */
+int next_option(int argc, char **argv, const char *letters, const struct option *options,
+		struct error *error);

@@ -1,0 +1,41 @@
+/* The options of `run`. `policy show`, `check` and `explain` take those that shape a policy. */
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/gaps.h"
+#include "sandbox/plan.h"
+
+struct run_flag;
+
+struct given_flag {
+	const struct run_flag *flag;
+	const char *value;
+};
+
+struct run_options {
+	VEC(const char *) policies;
+	VEC(struct given_flag) additions; /* to the policy, in the order given */
+	const char *workspace;
+	strings assignments;
+	VEC(int) descriptors;
+	json_t *labels;
+	const char *events;
+	enum level highest;
+	enum level lowest;
+	enum tolerance tolerance;
+	bool quiet;
+	bool json;
+	bool help;
+	char **operands;
+};
+
+/* With `for_run`, options end at the first operand, and --json is not one. */
+int run_options_parse(struct run_options *options, int argc, char **argv, bool for_run,
+		      struct error *error);
+void run_options_free(struct run_options *options);
+void run_options_print_help(void);
+
+/* Adds what the options say to a loaded policy. */
+int run_options_apply(const struct run_options *options, struct policy *policy,
+		      struct error *error);

@@ -1,0 +1,170 @@
+/* pinfold policy list, show and check */
+#include <string.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/gaps.h"
+#include "cli/policy.h"
+#include "policy/builtin.h"
+
+int policy_command_start(struct setup *setup, int argc, char **argv, int fewest, int most,
+			 const char *help)
+{
+	int given = 0;
+
+	if (run_options_parse(&setup->options, argc, argv, false, &setup->error) < 0)
+		return complain(EXIT_USAGE, "%s", setup->error.text);
+	if (setup->options.help)
+		return puts(help) < 0;
+	while (setup->options.operands[given])
+		given++;
+	if (given < fewest || given > most)
+		return complain(EXIT_USAGE, "%.*s", (int)strcspn(help, "\n"), help);
+	if (given) {
+		/* The operand comes first, and any -p adds to it. */
+		vec_push(&setup->options.policies, NULL);
+		memmove(setup->options.policies.items + 1, setup->options.policies.items,
+			(setup->options.policies.count - 1) * sizeof(char *));
+		setup->options.policies.items[0] = setup->options.operands[0];
+	}
+	return -1;
+}
+
+static void list_one(const struct setup *setup, const char *name, const char *source)
+{
+	const struct builtin *builtin = builtin_find(name);
+	AUTO_POLICY struct policy policy = { 0 };
+	struct error error;
+	bool valid = policy_load(&policy, name, setup->context.caller.home, &error) == 0;
+	const struct entry *description = policy_scalar(&policy, KEY_DESCRIPTION);
+	const char *text = !valid ? error.text : description ? description->text : "";
+	const char *kind = !valid	       ? "invalid"
+			   : !builtin	       ? "file"
+			   : builtin->fragment ? "fragment"
+					       : "preset";
+
+	if (setup->options.json)
+		print_json(json_pack("{so ss so so}", "id", json_text(name), "kind", kind, "source",
+				     json_text(source), "description", json_text(text)));
+	else
+		print_line(stdout, "%-12s %-9s %s", name, kind, text);
+}
+
+static void list_directory(const struct setup *setup, const char *directory, json_t *seen)
+{
+	AUTO_FREE struct dirent **files = NULL;
+	int count = scandir(directory, &files, NULL, alphasort);
+
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE struct dirent *file = files[i];
+		AUTO_FREE char *path = path_join(directory, file->d_name);
+
+		if (!ends_with(file->d_name, ".json"))
+			continue;
+		file->d_name[strlen(file->d_name) - strlen(".json")] = '\0';
+		/* A name that an earlier place has cannot be reached here. */
+		if (!builtin_find(file->d_name) && !json_object_get(seen, file->d_name))
+			list_one(setup, file->d_name, path);
+		json_object_set_new_nocheck(seen, file->d_name, json_true());
+	}
+}
+
+static int policy_list(int argc, char **argv)
+{
+	AUTO_SETUP struct setup setup = { 0 };
+	AUTO_STRINGS strings directories = { 0 };
+	json_auto_t *seen = json_object();
+	int status = policy_command_start(
+		&setup, argc, argv, 0, 0,
+		"Usage: pinfold policy list [--json]\n\nLists the policies that -p takes by name.\n\nExample: pinfold policy list");
+
+	if (status >= 0)
+		return status;
+	if (context_init(&setup.context, NULL, &setup.error) < 0)
+		return complain(EXIT_NO, "%s", setup.error.text);
+	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
+		list_one(&setup, builtin->name, "built-in");
+	directories = policy_directories(setup.context.caller.home);
+	vec_each(directory, &directories)
+		list_directory(&setup, *directory, seen);
+	return 0;
+}
+
+static int policy_show(int argc, char **argv)
+{
+	AUTO_SETUP struct setup setup = { 0 };
+	AUTO_FREE char *text = NULL;
+	json_auto_t *merged = NULL;
+	int status = policy_command_start(
+		&setup, argc, argv, 1, 1,
+		"Usage: pinfold policy show POLICY [--json] [OPTIONS OF RUN]\n\n"
+		"Prints a policy with all that it extends merged in; on one line with --json.\n\nExample: pinfold policy show workspace --deny '**/.env'");
+
+	if (status >= 0)
+		return status;
+	if (setup_load_policy(&setup, false) < 0)
+		return complain(EXIT_USAGE, "%s", setup.error.text);
+	merged = policy_to_json(&setup.policy);
+	text = json_to_text(merged, (setup.options.json ? JSON_COMPACT : JSON_INDENT(2)) |
+					    JSON_REAL_PRECISION(15));
+	return puts(text) < 0;
+}
+
+static int report_check(struct setup *setup)
+{
+	bool starts = plan_check_gaps(&setup->plan, &setup->error) == 0;
+	json_auto_t *gaps = gaps_to_json(&setup->plan, true);
+
+	if (setup->options.json) {
+		print_json(json_pack("{so ss sb sO}", "id", json_text(setup->policy.id), "level",
+				     level_names[setup->plan.level], "starts", starts, "gaps",
+				     gaps));
+	} else {
+		print_line(stdout, "%s is valid, %s at level %s%s", setup->policy.id,
+			   starts ? "and starts" : "but does not start",
+			   level_names[setup->plan.level],
+			   json_array_size(gaps) ? ", with these gaps:" : ", with no gap");
+		gaps_print(gaps);
+	}
+	return starts ? 0 : EXIT_NO;
+}
+
+static int policy_check(int argc, char **argv)
+{
+	AUTO_SETUP struct setup setup = { 0 };
+	int status = policy_command_start(
+		&setup, argc, argv, 1, 1,
+		"Usage: pinfold policy check POLICY [--json] [OPTIONS OF RUN]\n\n"
+		"Does all that `run` does short of starting a command, and lists this host's gaps.\n"
+		"The status is 2 if the policy is invalid, and 1 if it would not start here.\n\nExample: pinfold policy check ./ci.json");
+	struct error refusal;
+	bool refused;
+
+	if (status >= 0)
+		return status;
+	if (setup_load_policy(&setup, true) < 0)
+		return complain(EXIT_USAGE, "%s", setup.error.text);
+	refused = policy_check_supported(&setup.policy, &refusal) < 0 ||
+		  context_apply_policy(&setup.context, &setup.policy, &refusal) < 0;
+	if (setup_compile(&setup, false) < 0)
+		return complain(EXIT_USAGE, "%s", setup.error.text);
+	if (refused || setup_find_level(&setup) < 0 || setup_plan(&setup, true) < 0)
+		return complain(EXIT_NO, "%s is valid, but does not start: %s", setup.policy.id,
+				refused ? refusal.text : setup.error.text);
+	return report_check(&setup);
+}
+
+int command_policy(int argc, char **argv)
+{
+	static const struct command commands[] = {
+		{ "list", policy_list, "list the named policies" },
+		{ "show", policy_show, "print a merged policy as JSON" },
+		{ "check", policy_check, "find a policy's errors, and its gaps on this host" },
+		{ "explain", policy_explain, "give the verdict on one operation, and its rule" },
+		{ 0 },
+	};
+
+	return dispatch("pinfold policy", commands, argc, argv);
+}

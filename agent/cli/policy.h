@@ -1,0 +1,13 @@
+/* What the `policy` commands share. */
+#pragma once
+
+#include "cli/setup.h"
+
+/*
+ * Parses the options, and takes the first operand as the policy. Returns -1 if the command is to
+ * go on, else its status.
+ */
+int policy_command_start(struct setup *setup, int argc, char **argv, int fewest, int most,
+			 const char *help);
+
+int policy_explain(int argc, char **argv);

@@ -1,0 +1,123 @@
+/* pinfold run */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/setup.h"
+#include "cli/summary.h"
+#include "sandbox/environment.h"
+#include "sandbox/launch.h"
+#include "sandbox/resolve.h"
+
+static int print_help(void)
+{
+	puts("Usage: pinfold run [OPTIONS] -- COMMAND...\n\n"
+	     "Runs a command in a new sandbox. By default it can write the workspace, read the\n"
+	     "system's programs and libraries, and reach no network.\n");
+	run_options_print_help();
+	puts("\nThe status is the command's; 128+N for signal N; 124 at the time limit; 125 if\n"
+	     "pinfold refused or failed; 126 if the command cannot run; 127 if it is not found.\n\n"
+	     "Example: pinfold run --deny '**/.env' -t 10m -- make test");
+	return 0;
+}
+
+/* The file is often in the workspace, where the last run's tool may have left a symlink. */
+static int open_events(struct setup *setup, int *events)
+{
+	const struct context *context = &setup->context;
+	AUTO_FREE char *path = path_join(context->directory, setup->options.events), *target = NULL;
+	AUTO_STRINGS strings links = { 0 };
+
+	target = path_resolve(path, &(struct resolving){ .links = &links });
+	vec_each(link, &links)
+		if (could_be_planted(&setup->rules, context, *link))
+			return fail(&setup->error, -ELOOP,
+				    "--events: %s is a symlink that a sandbox could have planted",
+				    *link);
+	*events = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (*events >= 0 && context->caller.name &&
+	    fchown(*events, context->caller.uid, context->caller.gid) < 0 && errno != EPERM)
+		return fail_errno(&setup->error, "--events: cannot give %s to %s", path,
+				  context->caller.name);
+	/* /dev/stderr and its kind stand for a stream that already has its own contents. */
+	if (*events < 0 && errno == EEXIST)
+		*events = open(path,
+			       O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY |
+				       (path_within(path, "/dev") && links.count ? 0 : O_TRUNC));
+	return *events < 0 ? fail_errno(&setup->error, "--events: cannot open %s", path) : 0;
+}
+
+static int keep_descriptors(struct setup *setup)
+{
+	vec_each(fd, &setup->options.descriptors)
+		if (context_keep_descriptor(&setup->context, *fd, &setup->error) < 0)
+			return fail_within(&setup->error, -EBADF, "--keep-fd");
+	return 0;
+}
+
+static int prepare(struct setup *setup, int *events)
+{
+	if (setup_load_policy(setup, true) < 0 ||
+	    policy_check_supported(&setup->policy, &setup->error) < 0 ||
+	    context_apply_policy(&setup->context, &setup->policy, &setup->error) < 0 ||
+	    keep_descriptors(setup) < 0 || setup_compile(setup, true) < 0 ||
+	    setup_find_level(setup) < 0 || setup_plan(setup, false) < 0 ||
+	    plan_check_gaps(&setup->plan, &setup->error) < 0)
+		return -EPERM;
+	return setup->options.events ? open_events(setup, events) : 0;
+}
+
+static int run(struct setup *setup, struct launch *launch)
+{
+	AUTO_STRINGS strings environment = environment_build(
+		&setup->policy, &setup->context, &setup->rules, &setup->options.assignments);
+	const char *trouble;
+	struct outcome outcome;
+
+	launch->environment = environment.items;
+	launch->agent = setup->agent.socket;
+	if (!setup->options.quiet && isatty(STDERR_FILENO))
+		summary_print_gaps(&setup->plan);
+	outcome = launch_and_wait(launch);
+	agent_dismiss(&setup->agent);
+	if (!outcome.report)
+		remove_tmpdir(&setup->context);
+
+	if (*outcome.problem.text)
+		complain(0, "%s", outcome.problem.text);
+	trouble = json_get_text(outcome.report, "problem");
+	if (trouble && *trouble && strcmp(trouble, outcome.problem.text) != 0)
+		complain(0, "%s", trouble);
+	if (!setup->options.quiet)
+		summary_print(&setup->plan, outcome.report);
+	json_decref(outcome.report);
+	return outcome.status;
+}
+
+int command_run(int argc, char **argv)
+{
+	AUTO_SETUP struct setup setup = { 0 };
+	struct launch launch = { &setup.plan,
+				 .ignored_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN };
+	AUTO_CLOSE int events = -1;
+
+	if (run_options_parse(&setup.options, argc, argv, true, &setup.error) < 0)
+		return complain(EXIT_REFUSED, "%s", setup.error.text);
+	if (setup.options.help)
+		return print_help();
+	if (!setup.options.operands[0])
+		return complain(EXIT_REFUSED,
+				"no command to run; for example: pinfold run -- make");
+	if (prepare(&setup, &events) < 0)
+		return complain(EXIT_REFUSED, "%s", setup.error.text);
+	launch.command = setup.options.operands;
+	launch.labels = setup.options.labels;
+	launch.events = events;
+	return run(&setup, &launch);
+}

@@ -1,0 +1,171 @@
+/* Says what was denied, and what would allow it. */
+#include "cli/summary.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+#define SHOWN 10
+
+void summary_print_gaps(const struct plan *plan)
+{
+	AUTO_FREE char *names = NULL;
+
+	for (int gap = 0; gap < GAP_COUNT; gap++) {
+		char *before = names;
+
+		if (!plan->gaps[gap].present)
+			continue;
+		names = format_text("%s%s%s", before ? before : "", before ? ", " : "",
+				    gap_table[gap].name);
+		free(before);
+	}
+	if (names)
+		complain(0, "level %s, tolerating %s (see `pinfold doctor`)",
+			 level_names[plan->level], names);
+}
+
+static char *flag_hint(const char *flag, const char *value)
+{
+	AUTO_FREE char *word = text_for_shell(value);
+
+	return format_text("allow with %s %s", flag, word);
+}
+
+/* A flag's path has to exist, so a name that is to be created needs its directory. */
+static char *write_hint(const char *path, bool changes_directory)
+{
+	AUTO_FREE char *directory = path_parent(path);
+
+	return flag_hint("--write", changes_directory ? directory : path);
+}
+
+static char *syscall_hint(const char *name)
+{
+	struct error why_not;
+
+	if (syscall_check_allowed(name, &why_not) < 0)
+		return copy_text("never allowed");
+	return format_text("allow with \"%s\" in process.allowedSyscalls", name);
+}
+
+static char *exec_hint(const struct plan *plan, const char *path)
+{
+	if (plan->policy->given[KEY_ALLOWED_EXECUTABLES] &&
+	    rules_judge_path(plan->rules, OP_FILE_READ, 0, path, NULL).allowed)
+		return copy_text("allow it in process.allowedExecutables");
+	return flag_hint("--read", path);
+}
+
+static char *hint_for_default(const struct plan *plan, int operation, const char *target)
+{
+	if (starts_with(target, "socket("))
+		return copy_text(starts_with(target, "socket(unix")
+					 ? "refused because of the gap own-listeners"
+					 : "never allowed");
+	switch (operation) {
+	case OP_FILE_READ:
+		return flag_hint("--read", target);
+	case OP_PROCESS_EXEC:
+		return exec_hint(plan, target);
+	case OP_FILE_WRITE:
+	case OP_FILE_METADATA:
+		return write_hint(target, false);
+	case OP_FILE_CREATE:
+	case OP_FILE_DELETE:
+	case OP_FILE_RENAME:
+	case OP_FILE_LINK:
+		return write_hint(target, true);
+	case OP_NET_CONNECT:
+	case OP_NET_SEND:
+		return strchr(target, ':') ? flag_hint("--allow-address", target)
+					   : copy_text("never allowed");
+	case OP_NET_BIND:
+		return flag_hint("--listen", strrchr(target, ':') + 1);
+	case OP_NET_UNIX:
+		return flag_hint("--allow-socket", target);
+	case OP_PROCESS_SYSCALL:
+		return syscall_hint(target);
+	default:
+		return copy_text("never allowed");
+	}
+}
+
+static char *hint_for(const struct plan *plan, const json_t *denial)
+{
+	const json_t *rule = json_object_get(denial, "rule");
+	const char *key = json_get_text(rule, "key"), *entry = json_get_text(rule, "entry");
+	AUTO_FREE char *target = json_get_bytes(
+		denial, json_get_bool(denial, "atDestination") ? "destination" : "target");
+
+	if (!strcmp(key, policy_keys[KEY_PROTECT_GIT].name))
+		return copy_text("allow with --allow-git-config");
+	if (!strcmp(key, policy_keys[KEY_MAX_EXECUTION_TIME].name))
+		return copy_text("the time limit ended the command; raise it with --timeout");
+	if (!strcmp(key, RULE_PROTECTED))
+		return copy_text("never allowed");
+	if (strcmp(key, RULE_DEFAULT) != 0)
+		return format_text("denied by \"%s\" in %s", entry ? entry : "", key);
+	if (json_get_bool(denial, "partial"))
+		return copy_text("no rule allows it");
+	return hint_for_default(
+		plan, find_name(operation_names, OP_COUNT, json_get_text(denial, "operation")),
+		target);
+}
+
+static void print_denial(const struct plan *plan, const json_t *denial)
+{
+	AUTO_FREE char *target = json_get_bytes(denial, "target"),
+		       *destination = json_get_bytes(denial, "destination");
+	AUTO_FREE char *hint = hint_for(plan, denial),
+		       *times = format_text(", %lld times", json_get_integer(denial, "count"));
+	/* A tool can ask for a secret just so that its user is told how to hand it over. */
+	bool credential =
+		json_array_size(json_object_get(denial, "tags")) && starts_with(hint, "allow");
+
+	print_line(stderr, "  %-14s %s%s%s%s (%s%s)", json_get_text(denial, "operation"), target,
+		   destination ? " -> " : "", destination ? destination : "",
+		   json_get_integer(denial, "count") > 1 ? times : "",
+		   credential ? "a credential store; " : "", hint);
+}
+
+/* Below `lsm` nothing can stop these from being made, and the next program may trust them. */
+static void warn_of_late_names(const struct plan *plan)
+{
+	struct stat status;
+
+	vec_each(spot, &plan->survey.absent)
+		if (lstat(spot->path, &status) == 0)
+			complain(
+				0,
+				"warning: %s appeared during the run in spite of %s (the gap late-deny); check it before you trust it",
+				spot->path, spot->rule->cause.key);
+}
+
+void summary_print(const struct plan *plan, const json_t *report)
+{
+	long long total = json_get_integer(report, "total"),
+		  lost = json_get_integer(report, "lost"), left = total;
+	const json_t *denial;
+	size_t index;
+
+	if (total)
+		complain(0, "%lld %s in sandbox %s:", total, total == 1 ? "denial" : "denials",
+			 plan->context->id);
+	json_array_foreach(json_object_get(report, "denials"), index, denial) {
+		if (index == SHOWN)
+			break;
+		print_denial(plan, denial);
+		left -= json_get_integer(denial, "count");
+	}
+	if (left)
+		print_line(stderr, "  and %lld more: pinfold audit query --sandbox %s", left,
+			   plan->context->id);
+	if (lost)
+		complain(0, "%lld more came too fast to be logged, and were counted as lost", lost);
+	warn_of_late_names(plan);
+}

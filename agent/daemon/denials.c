@@ -1,0 +1,152 @@
+/* Turns an event into a denial: its process, its target, and the rule that decided. */
+#include "daemon/denials.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "daemon/calls.h"
+
+static const char *part_start(const struct event *event, enum event_part part)
+{
+	const char *start = (const char *)(event + 1);
+
+	for (enum event_part before = 0; before < part; before++)
+		start += event->lengths[before];
+	return start;
+}
+
+static bool is_partial(const struct event *event, enum event_part part)
+{
+	return event->partial & 1u << part;
+}
+
+char *event_path(const struct event *event, enum event_part part)
+{
+	const char *start = part_start(event, part), *end = start + event->lengths[part];
+	char *path = zalloc(event->lengths[part] + sizeof(".../")),
+	     *out = stpcpy(path, is_partial(event, part) ? "..." : "");
+
+	while (end > start) {
+		const char *previous_end = memrchr(start, '\0', (size_t)(end - start - 1));
+		const char *name = previous_end ? previous_end + 1 : start;
+
+		out += *name ? sprintf(out, "%s%s", *name == '/' ? "" : "/", name) : 0;
+		end = name;
+	}
+	if (out == path)
+		*out = '/';
+	return path;
+}
+
+char *event_abstract_name(const struct event *event)
+{
+	return format_text("@%.*s", event->lengths[PART_TARGET], part_start(event, PART_TARGET));
+}
+
+static json_t *process_of(const struct event *event)
+{
+	AUTO_FREE char *exe = event_path(event, PART_EXE),
+		       *comm = must(strndup(event->comm, sizeof(event->comm)));
+	json_t *process = json_pack("{sI sI sI so}", "pid", (json_int_t)event->pid, "ppid",
+				    (json_int_t)event->ppid, "uid", (json_int_t)event->uid, "comm",
+				    json_text(comm));
+
+	json_set_bytes(process, "exe", exe);
+	return process;
+}
+
+bool denial_judge_paths(const struct session *session, struct denial *denial, unsigned int details)
+{
+	struct verdict verdict = rules_judge_path(&session->rules, denial->operation, details,
+						  denial->target, denial->destination);
+
+	if (!verdict.allowed) {
+		denial->cause = verdict.cause;
+		denial->at_destination = verdict.at_destination;
+	}
+	return !verdict.allowed;
+}
+
+static bool read_path(const struct session *session, const struct event *event,
+		      struct denial *denial)
+{
+	denial->target = event_path(event, PART_TARGET);
+	if (denial->operation == OP_FILE_RENAME || denial->operation == OP_FILE_LINK)
+		denial->destination = event_path(event, PART_DESTINATION);
+	denial->partial = is_partial(event, PART_TARGET) || is_partial(event, PART_DESTINATION) ||
+			  event->details & DETAIL_PARENT_ONLY;
+	if (!denial->partial)
+		return denial_judge_paths(session, denial, event->details) || !denial->inferred;
+	if (event->path.refusal & PATH_RESTRICTIONS)
+		denial->cause = rules_cause_at(&session->rules, event->path.refusal,
+					       event->path.restricted_at);
+	return true;
+}
+
+char *describe_socket(unsigned int family, unsigned int type, unsigned int protocol)
+{
+	static const char *const families[] = {
+		[AF_UNIX] = "unix",	  [AF_INET] = "inet",	  [AF_INET6] = "inet6",
+		[AF_NETLINK] = "netlink", [AF_PACKET] = "packet", [AF_BLUETOOTH] = "bluetooth",
+		[AF_ALG] = "alg",	  [AF_VSOCK] = "vsock",
+	};
+	static const char *const types[16] = { [SOCK_STREAM] = "stream",
+					       [SOCK_DGRAM] = "dgram",
+					       [SOCK_RAW] = "raw",
+					       [SOCK_SEQPACKET] = "seqpacket" };
+	AUTO_FREE char *number = format_text("%u", family);
+
+	type %= ARRAY_SIZE(types);
+	return format_text("socket(%s, %s, %u)",
+			   family < ARRAY_SIZE(families) && families[family] ? families[family]
+									     : number,
+			   types[type] ? types[type] : "other", protocol);
+}
+
+static void read_endpoint(const struct session *session, const struct event *event,
+			  struct denial *denial)
+{
+	struct verdict verdict =
+		rules_judge_endpoint(&session->rules, denial->operation, event->endpoint);
+
+	denial->target = endpoint_to_text(&event->endpoint);
+	if (!verdict.allowed)
+		denial->cause = verdict.cause;
+}
+
+bool denial_from_event(const struct session *session, const struct event *event,
+		       struct denial *denial)
+{
+	*denial = (struct denial){
+		RECORD_PERMISSION_DENIED,
+		event->operation,
+		event->source,
+		.cause = { RULE_DEFAULT, NULL },
+		.inferred = event->flags & EVENT_INFERRED,
+		.time = event->time,
+		.process = event->flags & EVENT_NO_PROCESS ? NULL : process_of(event),
+	};
+	switch (event->subject) {
+	case SUBJECT_PATH:
+		return read_path(session, event, denial);
+	case SUBJECT_ABSTRACT:
+		denial->target = event_abstract_name(event);
+		return true;
+	case SUBJECT_ENDPOINT:
+		read_endpoint(session, event, denial);
+		return true;
+	case SUBJECT_SOCKET:
+		denial->target = describe_socket(event->socket.family, event->socket.type,
+						 event->socket.protocol);
+		return true;
+	case SUBJECT_TASK:
+		denial->type = RECORD_SECURITY_VIOLATION;
+		denial->signal = (int)event->task.signal;
+		denial->target = format_text(*event->task.comm ? "pid %u (%.16s)" : "pid %u",
+					     event->task.pid, event->task.comm);
+		return true;
+	default:
+		return calls_explain(session, event, denial);
+	}
+}

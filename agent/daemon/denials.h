@@ -1,0 +1,17 @@
+/* Reads the kernel's events. */
+#pragma once
+
+#include "daemon/session.h"
+
+/* Returns false for an event that turns out not to be this sandbox's policy at work. */
+bool denial_from_event(const struct session *session, const struct event *event,
+		       struct denial *denial);
+
+/* A part of the event as a path. An incomplete one starts with "...". */
+char *event_path(const struct event *event, enum event_part part);
+char *event_abstract_name(const struct event *event);
+
+/* Names the rule behind a denial of its paths. Returns false if the rules would allow it. */
+bool denial_judge_paths(const struct session *session, struct denial *denial, unsigned int details);
+
+char *describe_socket(unsigned int family, unsigned int type, unsigned int protocol);

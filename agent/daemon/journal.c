@@ -1,0 +1,149 @@
+/* Batches records, and accounts for every one that does not reach the log. */
+#include "daemon/journal.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+
+void journal_init(struct journal *journal, struct log *log, int copy, json_t *common)
+{
+	*journal = (struct journal){ log, copy, common, json_array(), json_object() };
+}
+
+void journal_free(struct journal *journal)
+{
+	release_fd(&journal->copy);
+	json_decref(journal->common);
+	json_decref(journal->pending);
+	json_decref(journal->distinct);
+}
+
+void journal_add(struct journal *journal, enum record_type type, json_t *members)
+{
+	json_t *record = record_new(type, journal->common, 0);
+
+	if (members)
+		json_object_update_new(record, members);
+	json_array_append_new(journal->pending, record);
+	journal->repeatable = NULL;
+}
+
+static json_t *loss(uint64_t count, const char *reason)
+{
+	return json_pack("{sI ss}", "count", (json_int_t)count, "reason", reason);
+}
+
+void journal_add_loss(struct journal *journal, uint64_t count, const char *reason)
+{
+	journal->lost += count;
+	journal_add(journal, RECORD_EVENTS_LOST, loss(count, reason));
+}
+
+static void count_one_more(json_t *counted)
+{
+	if (counted)
+		json_object_set_new(counted, "count",
+				    json_integer(json_get_integer(counted, "count") + 1));
+}
+
+/* Returns the entry that counts denials like this one, or NULL if there are too many kinds. */
+static json_t *tally(struct journal *journal, const struct denial *denial, json_t *record)
+{
+	AUTO_FREE char *key =
+		format_text("%d %s", denial->operation, json_get_text(record, "target"));
+	json_t *entry = json_object_get(journal->distinct, key);
+
+	count_one_more(entry);
+	if (entry || json_object_size(journal->distinct) >= JOURNAL_MAX_DISTINCT)
+		return entry;
+	entry = json_copy(record);
+	json_object_set_new(entry, "atDestination", json_boolean(denial->at_destination));
+	json_object_set_new(journal->distinct, key, entry);
+	return entry;
+}
+
+void journal_add_denial(struct journal *journal, const struct denial *denial)
+{
+	journal->repeatable = record_from_denial(denial, journal->common);
+	journal->last_tally = tally(journal, denial, journal->repeatable);
+	json_array_append_new(journal->pending, journal->repeatable);
+	journal->denials++;
+}
+
+bool journal_repeat_denial(struct journal *journal)
+{
+	if (!journal->repeatable)
+		return false;
+	count_one_more(journal->repeatable);
+	count_one_more(journal->last_tally);
+	journal->denials++;
+	return true;
+}
+
+static uint64_t events_in(const json_t *records)
+{
+	const json_t *record;
+	uint64_t events = 0;
+	size_t index;
+
+	json_array_foreach(records, index, record)
+		events += (uint64_t)json_get_integer(record, "count");
+	return events;
+}
+
+static int write_records(struct journal *journal, const json_t *records, bool with_copy)
+{
+	AUTO_FREE char *lines = NULL;
+	int code = log_append(journal->log, records, &lines);
+	int copied = with_copy && journal->copy >= 0
+			     ? write_all(journal->copy, lines, strlen(lines))
+			     : 0;
+
+	if (copied < 0) {
+		fail_code(&journal->problem, copied, "cannot write the --events file");
+		release_fd(&journal->copy);
+	}
+	return code < 0 ? fail_code(&journal->problem, code, "cannot write the audit log %s",
+				    journal->log->path)
+			: 0;
+}
+
+/* The caller's copy has those records, so only the log is told that they are missing. */
+static void own_up(struct journal *journal)
+{
+	json_auto_t *records = json_pack("[o]", record_new(RECORD_EVENTS_LOST, journal->common, 0));
+
+	json_object_update_new(json_array_get(records, 0),
+			       loss(journal->unwritten, "the log could not be written"));
+	if (write_records(journal, records, false) == 0)
+		journal->unwritten = 0;
+}
+
+int journal_flush(struct journal *journal)
+{
+	int code = json_array_size(journal->pending)
+			   ? write_records(journal, journal->pending, true)
+			   : 0;
+
+	if (code < 0)
+		journal->unwritten += events_in(journal->pending);
+	else if (journal->unwritten)
+		own_up(journal);
+	json_array_clear(journal->pending);
+	journal->repeatable = NULL;
+	return code;
+}
+
+void journal_report(const struct journal *journal, json_t *report)
+{
+	json_t *denials = json_array(), *entry;
+	const char *key;
+
+	json_object_foreach(journal->distinct, key, entry)
+		json_array_append(denials, entry);
+	json_object_update_new(report, json_pack("{so sI sI so}", "denials", denials, "total",
+						 (json_int_t)journal->denials, "lost",
+						 (json_int_t)journal->lost, "problem",
+						 json_text(journal->problem.text)));
+}

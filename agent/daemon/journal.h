@@ -1,0 +1,37 @@
+/* One sandbox's records on their way to the log, and the tally that its summary is made from. */
+#pragma once
+
+#include "audit/log.h"
+#include "audit/record.h"
+
+#define JOURNAL_MAX_DISTINCT 100
+
+struct journal {
+	struct log *log;
+	int copy; /* the caller's --events file, or -1 */
+	json_t *common;
+	json_t *pending;
+	json_t *distinct;   /* the first denials that differ, each with its count */
+	json_t *repeatable; /* the last pending record, if that is a denial */
+	json_t *last_tally; /* its member of `distinct` */
+	uint64_t denials;
+	uint64_t lost;
+	uint64_t unwritten; /* what the log could not take, and has not yet been told of */
+	struct error problem;
+};
+
+void journal_init(struct journal *journal, struct log *log, int copy, json_t *common);
+void journal_free(struct journal *journal);
+
+/* Takes the reference to `members`, which may be NULL. */
+void journal_add(struct journal *journal, enum record_type type, json_t *members);
+void journal_add_denial(struct journal *journal, const struct denial *denial);
+void journal_add_loss(struct journal *journal, uint64_t count, const char *reason);
+
+/* Counts the last denial once more, if its record has not been written yet. */
+bool journal_repeat_denial(struct journal *journal);
+
+int journal_flush(struct journal *journal);
+
+/* What `run` prints its summary from. */
+void journal_report(const struct journal *journal, json_t *report);

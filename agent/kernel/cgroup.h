@@ -1,0 +1,35 @@
+/* The cgroups that pinfold makes. It never changes one that it did not. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Where the root of a hierarchy can be reached: v2's if `controller` is NULL. NULL if nowhere. */
+char *cgroup_mount(const char *controller);
+
+/* A process's cgroup in that hierarchy, as a path from its root. NULL if it has none. */
+char *cgroup_of(pid_t pid, const char *controller);
+
+struct cgroup {
+	char *path;
+	int fd;
+	uint64_t id;
+};
+
+int cgroup_create(struct cgroup *cgroup, const char *path, struct error *error);
+int cgroup_open(struct cgroup *cgroup, const char *path);
+void cgroup_close(struct cgroup *cgroup);
+
+int cgroup_admit(const struct cgroup *cgroup, pid_t pid);
+
+/* Like fork(), with the child born in the cgroup. */
+pid_t cgroup_fork(const struct cgroup *cgroup);
+
+/* Kills every task in the subtree, and waits until there is none. -EBUSY if some will not die. */
+int cgroup_empty(const struct cgroup *cgroup);
+
+/* Removes an empty cgroup, and closes it. */
+int cgroup_remove(struct cgroup *cgroup);

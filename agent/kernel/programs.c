@@ -1,0 +1,235 @@
+/* Picks the programs that a level needs, and loads, attaches and pins them. */
+#include <bpf/btf.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "kernel/hooks.h"
+#include "kernel/internal.h"
+#include "landlock.h"
+
+#define EVENT_BATCH 4096
+
+const char *const collector_names[COLLECTOR_COUNT] = { "tracepoints", "fexit", "sys_exit" };
+
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level != LIBBPF_DEBUG && getenv("PINFOLD_DEBUG") ? vfprintf(stderr, format, args)
+								: 0;
+}
+
+int kernel_open(struct kernel **kernel, struct error *error)
+{
+	struct btf *btf;
+
+	libbpf_set_print(print_if_debugging);
+	btf = btf__load_vmlinux_btf();
+	if (!btf)
+		return fail_errno(error, "cannot read the kernel's BTF");
+	*kernel = zalloc(sizeof(**kernel));
+	(*kernel)->btf = btf;
+	return 0;
+}
+
+void kernel_unload(struct kernel *kernel)
+{
+	ring_buffer__free(kernel->events);
+	pinfold_bpf__destroy(kernel->skeleton);
+	*kernel = (struct kernel){ .btf = kernel->btf };
+}
+
+void kernel_close(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	kernel_unload(kernel);
+	btf__free(kernel->btf);
+	free(kernel);
+}
+
+/* Loading the real programs costs a hundred times as much as finding out that they are refused. */
+static int check_loadable(const struct kernel *kernel, enum bpf_prog_type type,
+			  enum bpf_attach_type attach, const char *function, struct error *error)
+{
+	static const struct bpf_insn return_zero[] = { { BPF_ALU64 | BPF_MOV | BPF_K },
+						       { BPF_JMP | BPF_EXIT } };
+	int id = btf__find_by_name_kind(kernel->btf, function, BTF_KIND_FUNC);
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach,
+		    .attach_btf_id = (__u32)id);
+	AUTO_CLOSE int fd = id < 0 ? -ENOENT
+				   : bpf_prog_load(type, NULL, "Dual MIT/GPL", return_zero,
+						   ARRAY_SIZE(return_zero), &options);
+
+	return fd < 0 ? fail_code(error, fd, "the kernel refuses %s programs",
+				  type == BPF_PROG_TYPE_LSM ? "BPF LSM" : "fexit")
+		      : 0;
+}
+
+static bool is_wanted(const struct kernel_options *options, bool watching_calls, const char *name)
+{
+	if (!strcmp(name, "enforce_file_fcntl"))
+		return options->lsm && landlock_abi() < LANDLOCK_ABI_SCOPES;
+	if (starts_with(name, "enforce_"))
+		return options->lsm;
+	if (starts_with(name, "collect_"))
+		return options->collector == COLLECTOR_FEXIT;
+	if (starts_with(name, "landlock_"))
+		return options->collector == COLLECTOR_TRACEPOINTS;
+	if (starts_with(name, "watch_"))
+		return watching_calls == !strcmp(name, "watch_calls");
+	return true;
+}
+
+static bool is_for_cgroups(const struct bpf_program *program)
+{
+	return starts_with(bpf_program__section_name(program), "cgroup");
+}
+
+static int select_programs(const struct kernel *kernel, struct error *error)
+{
+	/* sys_exit costs every syscall on the host. Below `lsm` it is all that sees what mounts
+	 * refuse. */
+	bool watching_calls = !kernel->options.lsm ||
+			      hook_state(kernel->btf, "fexit/__secure_computing") != HOOK_USABLE;
+	struct bpf_program *program;
+
+	kernel->skeleton->rodata->watching_calls = watching_calls;
+	kernel->skeleton->rodata->setattr_has_idmap =
+		kernel->options.lsm && hook_setattr_has_idmap(kernel->btf);
+	bpf_object__for_each_program(program, kernel->skeleton->obj) {
+		const char *section = bpf_program__section_name(program);
+		bool wanted =
+			is_wanted(&kernel->options, watching_calls, bpf_program__name(program));
+		enum hook_state state = wanted && !is_for_cgroups(program)
+						? hook_state(kernel->btf, section)
+						: HOOK_USABLE;
+
+		if (state == HOOK_MISSING || state == HOOK_CHANGED)
+			return fail(error, -ENOTSUP, "the kernel %s %s",
+				    state == HOOK_MISSING ? "has no"
+							  : "has changed the arguments of",
+				    section);
+		bpf_program__set_autoload(program, wanted && state == HOOK_USABLE);
+	}
+	return 0;
+}
+
+static int pin(const struct kernel *kernel, int fd, const char *name, struct error *error)
+{
+	AUTO_FREE char *path = path_join(kernel->options.pins, name);
+
+	return bpf_obj_pin(fd, path) < 0 ? fail_errno(error, "cannot pin %s", path) : 0;
+}
+
+/*
+ * A pinned link stays attached whatever becomes of this process, and keeps its maps alive. The pin
+ * is its only reference: closing the last descriptor would wait for the kernel to detach it, which
+ * takes a grace period for each link, whereas unpinning leaves that to a kernel worker.
+ */
+static int attach_programs(struct kernel *kernel, struct error *error)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, kernel->skeleton->obj) {
+		struct bpf_link *link;
+		int code;
+
+		if (!bpf_program__autoload(program) || is_for_cgroups(program))
+			continue;
+		link = bpf_program__attach(program);
+		if (!link)
+			return fail_errno(error, "cannot attach to %s",
+					  bpf_program__section_name(program));
+		code = pin(kernel, bpf_link__fd(link), bpf_program__name(program), error);
+		bpf_link__destroy(link);
+		if (code < 0)
+			return code;
+	}
+	if (pin(kernel, bpf_map__fd(kernel->skeleton->maps.events), "events", error) < 0)
+		return -EIO;
+	return pin(kernel, bpf_map__fd(kernel->skeleton->maps.sandboxes), "sandboxes", error);
+}
+
+/* An error ends libbpf's loop after this event, which is how a flood is cut into batches. */
+static int take_event(void *context, void *data, size_t size)
+{
+	struct kernel *kernel = context;
+
+	kernel->options.on_event(kernel->options.owner, data, size);
+	return ++kernel->batch < EVENT_BATCH ? 0 : -EAGAIN;
+}
+
+static int load(struct kernel *kernel, struct error *error)
+{
+	const struct kernel_options *options = &kernel->options;
+	int code = 0;
+
+	if (options->lsm)
+		code = check_loadable(kernel, BPF_PROG_TYPE_LSM, BPF_LSM_MAC, "bpf_lsm_file_open",
+				      error);
+	if (code == 0 && options->collector == COLLECTOR_FEXIT)
+		code = check_loadable(kernel, BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT,
+				      "security_file_open", error);
+	if (code < 0)
+		return code;
+	kernel->skeleton = pinfold_bpf__open();
+	if (!kernel->skeleton)
+		return fail_errno(error, "cannot open the BPF programs");
+	code = select_programs(kernel, error);
+	if (code < 0)
+		return code;
+	bpf_map__set_max_entries(kernel->skeleton->maps.sandboxes, options->sandboxes);
+	bpf_map__set_max_entries(kernel->skeleton->maps.cells, options->lsm ? options->cells : 1);
+	code = pinfold_bpf__load(kernel->skeleton);
+	if (code < 0)
+		return fail_code(error, code,
+				 "cannot load the BPF programs (PINFOLD_DEBUG=1 shows why)");
+	code = map_write(kernel->skeleton->maps.calls, 0, options->calls, CALL_SHAPES);
+	if (code < 0)
+		return fail_code(error, code, "cannot fill the table of syscalls");
+	kernel->events = ring_buffer__new(bpf_map__fd(kernel->skeleton->maps.events), take_event,
+					  kernel, NULL);
+	return kernel->events ? attach_programs(kernel, error)
+			      : fail_errno(error, "cannot open the ring buffer");
+}
+
+int kernel_load(struct kernel *kernel, const struct kernel_options *options, struct error *error)
+{
+	int code;
+
+	kernel->options = *options;
+	code = load(kernel, error);
+	if (code < 0)
+		kernel_unload(kernel);
+	return code;
+}
+
+int kernel_event_fd(const struct kernel *kernel)
+{
+	return ring_buffer__epoll_fd(kernel->events);
+}
+
+int kernel_read_events(struct kernel *kernel)
+{
+	kernel->batch = 0;
+	ring_buffer__consume(kernel->events);
+	return kernel->batch;
+}
+
+uint64_t kernel_skipped_runs(const struct kernel *kernel)
+{
+	struct bpf_program *program;
+	uint64_t skipped = 0;
+
+	bpf_object__for_each_program(program, kernel->skeleton->obj) {
+		struct bpf_prog_info info = { 0 };
+		__u32 size = sizeof(info);
+
+		if (bpf_program__autoload(program) &&
+		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+			skipped += info.recursion_misses;
+	}
+	return skipped;
+}

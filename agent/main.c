@@ -1,0 +1,40 @@
+/* The command table. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+static int command_version(int argc, char **argv)
+{
+	puts("pinfold " PINFOLD_VERSION);
+	return 0;
+}
+
+static const struct command commands[] = {
+	{ "run", command_run, "run a command in a new sandbox" },
+	{ "doctor", command_doctor, "show the level that this host gives, and its gaps" },
+	{ "policy", command_policy, "list, show, check and explain policies" },
+	{ "audit", command_audit, "read the audit log" },
+	{ "--version", command_version, "print the version" },
+	{ 0 },
+};
+
+/* A closed standard descriptor would be taken by the next file opened. These close at exec. */
+static void reserve_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+			abort();
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	reserve_standard_descriptors();
+	status = dispatch("pinfold", commands, argc, argv);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return complain(EXIT_NO, "cannot write to standard output");
+	return status;
+}

@@ -1,0 +1,9 @@
+/* The layers that a process puts on itself. Each is a step of become_tool(), in child.c. */
+#pragma once
+
+#include "landlock.h"
+#include "sandbox/plan.h"
+
+int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, struct error *error);
+int confine_drop_privileges(const struct context *context, struct error *error);
+int confine_load_filter(const struct filter *filter, struct error *error);

@@ -1,0 +1,16 @@
+/* The variables that the tool gets. */
+#pragma once
+
+#include "policy/rules.h"
+#include "sandbox/context.h"
+
+/* Whether the policy lets a variable through. */
+bool environment_passes(const struct policy *policy, const char *name);
+
+/* Keeps make's jobserver within the tool's reach, if MAKEFLAGS names one and is passed on. */
+void environment_share_jobserver(const struct policy *policy, struct context *context,
+				 struct rules *rules);
+
+/* NAME=VALUE strings, then NULL. `assignments` are the caller's own, and override the rest. */
+strings environment_build(const struct policy *policy, const struct context *context,
+			  const struct rules *rules, const strings *assignments);

@@ -1,0 +1,322 @@
+/* The tool's parent: starts it, watches it, and leaves nothing of it behind. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "base/units.h"
+#include "sandbox/launch.h"
+
+struct keeper {
+	const struct launch *launch;
+	int parent;
+	pid_t front;
+	int child_socket;
+	pid_t child;
+	int wait_status; /* -1 until the child has been reaped */
+	bool created;	 /* the agent knows the sandbox */
+	bool admitted;
+	bool timed_out;
+	struct error problem;
+};
+
+int remove_tmpdir(const struct context *context)
+{
+	BORROWED struct file_rights before =
+		borrow_file_rights(context->user.uid, context->user.gid);
+
+	return remove_tree(context->tmpdir);
+}
+
+static int make_tmpdir(const struct context *context, struct error *error)
+{
+	BORROWED struct file_rights before =
+		borrow_file_rights(context->user.uid, context->user.gid);
+
+	if (mkdir(context->tmpdir, 0700) < 0 || chmod(context->tmpdir, 0700) < 0)
+		return fail_errno(error, "cannot create %s", context->tmpdir);
+	return 0;
+}
+
+static json_t *policy_hash(const struct policy *policy)
+{
+	json_auto_t *merged = policy_to_json(policy);
+	AUTO_FREE char *text = must(json_dumps(merged, JSON_COMPACT | JSON_SORT_KEYS));
+	unsigned char hash[crypto_hash_sha256_BYTES];
+	char hex[sizeof(hash) * 2 + 1];
+
+	crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+	return json_string(sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
+}
+
+static json_t *create_request(const struct launch *launch)
+{
+	const struct plan *plan = launch->plan;
+	json_t *command = json_array(), *gaps = json_array(), *request;
+
+	for (char *const *word = launch->command; *word; word++)
+		json_array_append_new(command, json_text(*word));
+	for (int gap = 0; gap < GAP_COUNT; gap++)
+		if (plan->gaps[gap].present)
+			json_array_append_new(gaps, json_string(gap_table[gap].name));
+	request = json_pack("{ss ss so so so so sO sI sI si sb}", "request", "create", "id",
+			    plan->context->id, "policy", json_text(plan->policy->id), "policyHash",
+			    policy_hash(plan->policy), "command", command, "gaps", gaps, "labels",
+			    launch->labels, "uid", (json_int_t)plan->context->user.uid, "gid",
+			    (json_int_t)plan->context->user.gid, "landlockAbi", plan->landlock_abi,
+			    "mounts", plan->namespaces.mount && plan->level != LEVEL_LSM);
+	json_set_bytes(request, "directory", plan->context->directory);
+	json_set_bytes(request, "tmpdir", plan->context->tmpdir);
+	if (plan->level != LEVEL_ROOTLESS) {
+		json_object_set_new(request, "rules", rules_to_json(plan->rules));
+		json_object_set_new(request, "filter", filter_to_json(&plan->filter));
+	}
+	return request;
+}
+
+static int fork_child(struct keeper *keeper)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(&keeper->problem, "cannot create a socket pair");
+	keeper->child_socket = pair[0];
+	keeper->child = fork();
+	if (keeper->child == 0) {
+		close(pair[0]);
+		child_main(keeper->launch, pair[1]);
+	}
+	close(pair[1]);
+	if (keeper->child < 0)
+		return fail_errno(&keeper->problem, "cannot start a process");
+	/* The child has stayed in the caller's job, and nothing aimed at that job reaches here. */
+	setsid();
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		release_stream(fd);
+	vec_each(fd, &keeper->launch->plan->context->descriptors)
+		close(*fd);
+	return 0;
+}
+
+/* Keeps any descriptor that the child sends open. Fails if the child reports that it has. */
+static int hear_from_child(struct keeper *keeper)
+{
+	json_auto_t *message = NULL;
+	int held, code = message_receive(keeper->child_socket, &message, &held);
+
+	if (code == 0 && json_get_text(message, "error"))
+		return fail(&keeper->problem, -EREMOTEIO, "%s", json_get_text(message, "error"));
+	return code;
+}
+
+static int admit(struct keeper *keeper)
+{
+	AUTO_CLOSE int pidfd = pidfd_open(keeper->child, 0);
+	int code = pidfd < 0 ? last_error() : hear_from_child(keeper);
+
+	if (code < 0)
+		return code == -EREMOTEIO ? code
+					  : fail_code(&keeper->problem, code,
+						      "lost the command before it started");
+	code = message_call(keeper->launch->agent, json_pack("{ss}", "request", "admit"), pidfd,
+			    NULL, &keeper->problem);
+	if (code < 0)
+		return code;
+	code = message_send(keeper->parent, json_pack("{ss}", "news", "started"), pidfd);
+	if (code == 0)
+		code = message_send(keeper->child_socket, json_object(), -1);
+	keeper->admitted = code == 0;
+	return code < 0 ? fail_code(&keeper->problem, code, "cannot start the command") : 0;
+}
+
+static int start(struct keeper *keeper)
+{
+	const struct launch *launch = keeper->launch;
+	int code;
+
+	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+		return fail_errno(&keeper->problem, "cannot become a subreaper");
+	code = make_tmpdir(launch->plan->context, &keeper->problem);
+	if (code == 0)
+		code = fork_child(keeper);
+	/* The child confines itself meanwhile. */
+	if (code == 0)
+		code = message_call(launch->agent, create_request(launch), launch->events, NULL,
+				    &keeper->problem);
+	keeper->created = code == 0;
+	return code < 0 ? code : admit(keeper);
+}
+
+/* `run` stops and goes on with the tool, so that its shell sees what it would have seen. */
+static void mirror_stop(const struct keeper *keeper, int status)
+{
+	if (WIFSTOPPED(status) && WSTOPSIG(status) != SIGSTOP) {
+		message_send(keeper->parent,
+			     json_pack("{ss si}", "news", "stopped", "signal", WSTOPSIG(status)),
+			     -1);
+		return;
+	}
+	message_send(keeper->parent, json_pack("{ss}", "news", "changed"), -1);
+	if (getppid() == keeper->front)
+		kill(keeper->front, WIFSTOPPED(status) ? SIGSTOP : SIGCONT);
+}
+
+/* Returns whether any child is left. */
+static bool reap(struct keeper *keeper)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0) {
+		if (pid != keeper->child)
+			continue;
+		if (WIFEXITED(status) || WIFSIGNALED(status))
+			keeper->wait_status = status;
+		else
+			mirror_stop(keeper, status);
+	}
+	return pid == 0;
+}
+
+static void watch(struct keeper *keeper, int children)
+{
+	int64_t limit = policy_number(keeper->launch->plan->policy, KEY_MAX_EXECUTION_TIME),
+		deadline = monotonic_ms() + limit;
+	struct pollfd events[] = { { children, POLLIN },
+				   { keeper->parent, POLLIN },
+				   { keeper->launch->agent, POLLIN } };
+
+	while (reap(keeper) && keeper->wait_status < 0) {
+		int64_t left = limit ? deadline - monotonic_ms() : INT_MAX;
+		struct signalfd_siginfo signal;
+
+		keeper->timed_out = left <= 0;
+		if (keeper->timed_out ||
+		    (poll(events, ARRAY_SIZE(events), (int)MIN(left, INT_MAX)) < 0 &&
+		     errno != EINTR) ||
+		    events[1].revents)
+			return;
+		if (events[2].revents) {
+			fail(&keeper->problem, 0, "the agent died, so the command was killed");
+			return;
+		}
+		while (read(children, &signal, sizeof(signal)) > 0)
+			;
+	}
+}
+
+/* A child's id cannot pass to another process before it is reaped, so these hit no stranger. */
+static void kill_children(void)
+{
+	AUTO_DIR DIR *processes = opendir("/proc");
+	const struct dirent *entry;
+
+	while (processes && (entry = readdir(processes))) {
+		int64_t pid;
+		siginfo_t state;
+
+		if (parse_integer(entry->d_name, 1, INT_MAX, &pid) == 0 &&
+		    waitid(P_PID, (id_t)pid, &state, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
+			kill((pid_t)pid, SIGKILL);
+	}
+}
+
+/* Each orphan becomes this process's child, so killing children until there are none gets all. */
+static void end_tree(struct keeper *keeper, int children)
+{
+	struct signalfd_siginfo signal;
+	struct error ignored;
+
+	if (keeper->created && reap(keeper))
+		message_call(keeper->launch->agent, json_pack("{ss}", "request", "kill"), -1, NULL,
+			     &ignored);
+	while (reap(keeper)) {
+		kill_children();
+		poll(&(struct pollfd){ children, POLLIN }, 1, 10);
+		while (read(children, &signal, sizeof(signal)) > 0)
+			;
+	}
+}
+
+static int exit_status(const struct keeper *keeper)
+{
+	if (!keeper->admitted)
+		return EXIT_REFUSED;
+	if (keeper->timed_out)
+		return EXIT_TIME_LIMIT;
+	return WIFSIGNALED(keeper->wait_status) ? EXIT_SIGNAL + WTERMSIG(keeper->wait_status)
+						: WEXITSTATUS(keeper->wait_status);
+}
+
+static json_int_t milliseconds(struct timeval time)
+{
+	return time.tv_sec * 1000 + time.tv_usec / 1000;
+}
+
+static json_t *finish_request(const struct keeper *keeper)
+{
+	const struct entry *limit =
+		policy_scalar(keeper->launch->plan->policy, KEY_MAX_EXECUTION_TIME);
+	AUTO_FREE char *exceeded = keeper->timed_out ? format_duration(limit->number) : NULL;
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_CHILDREN, &usage);
+	return json_pack(
+		"{ss si si ss* sI sI sI}", "request", "finish", "status", exit_status(keeper),
+		"signal",
+		keeper->admitted && WIFSIGNALED(keeper->wait_status) ? WTERMSIG(keeper->wait_status)
+								     : 0,
+		"timeLimit", exceeded, "userMs", milliseconds(usage.ru_utime), "systemMs",
+		milliseconds(usage.ru_stime), "maxRssBytes", (json_int_t)usage.ru_maxrss * 1024);
+}
+
+_Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
+{
+	struct keeper keeper = { launch, parent, front, .child_socket = -1, .wait_status = -1 };
+	json_t *report = NULL;
+	struct error cleaning;
+	sigset_t signals;
+	int children, code;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (children < 0)
+		fail_errno(&keeper.problem, "cannot watch for signals");
+	else if (start(&keeper) == 0)
+		watch(&keeper, children);
+	end_tree(&keeper, children);
+	if (keeper.admitted)
+		hear_from_child(&keeper);
+
+	code = remove_tmpdir(launch->plan->context);
+	if (code < 0)
+		fail_code(&cleaning, code, "cannot remove %s", launch->plan->context->tmpdir);
+	if (keeper.created &&
+	    message_call(launch->agent, finish_request(&keeper), -1, &report, &cleaning) < 0)
+		code = -EIO;
+	if (code < 0 && !*keeper.problem.text)
+		keeper.problem = cleaning;
+	message_send(parent,
+		     json_pack("{ss si so so*}", "news", "ended", "status", exit_status(&keeper),
+			       "problem", json_text(keeper.problem.text), "report", report),
+		     -1);
+	if (getppid() == front)
+		kill(front, SIGCONT);
+	_exit(0);
+}

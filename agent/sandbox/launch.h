@@ -1,0 +1,48 @@
+/*
+ * Running a command under a plan takes three processes:
+ *
+ *   run      stands for the tool in its shell's job: it relays signals, stops and the status
+ *   keeper   the tool's parent, in a session of its own: it talks to the agent, keeps the time
+ *            limit, and ends the tree and cleans up, also when `run` is killed
+ *   child    confines itself and becomes the tool
+ */
+#pragma once
+
+#include <jansson.h>
+#include <signal.h>
+
+#include "sandbox/plan.h"
+
+enum {
+	EXIT_TIME_LIMIT = 124,
+	EXIT_REFUSED = 125,
+	EXIT_NOT_EXECUTABLE = 126,
+	EXIT_NOT_FOUND = 127,
+	EXIT_SIGNAL = 128,
+};
+
+struct launch {
+	const struct plan *plan;
+	char *const *command;
+	char *const *environment;
+	const json_t *labels;
+	int agent;
+	int events;	       /* -1 for none */
+	sigset_t signal_mask;  /* as the caller left it */
+	bool ignored_children; /* the caller left SIGCHLD ignored */
+};
+
+struct outcome {
+	int status;
+	struct error problem; /* its text is empty if pinfold has nothing to complain of */
+	json_t *report;	      /* the agent's summary, or NULL */
+};
+
+/* Returns once the sandbox is gone. */
+struct outcome launch_and_wait(struct launch *launch);
+
+/* The main functions of the other two processes. `parent` is a socket. */
+_Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front);
+_Noreturn void child_main(const struct launch *launch, int parent);
+
+int remove_tmpdir(const struct context *context);

@@ -1,0 +1,207 @@
+/* Private devices, read-only mounts against changes of metadata, and masks over denied paths. */
+#include "sandbox/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define MAX_TERMINAL_NUMBER 4096
+
+/* A detached copy of the mounts at and beneath a path. A symlink is copied, not followed. */
+static int clone_tree(const char *path)
+{
+	AUTO_CLOSE int source = open_without_symlinks(path, O_PATH | O_NOFOLLOW, 0);
+	int tree;
+
+	if (source < 0)
+		return source;
+	tree = open_tree(source, "",
+			 OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+	return tree < 0 ? last_error() : tree;
+}
+
+static int restrict_tree(int tree, const char *path, uint64_t attributes)
+{
+	struct mount_attr change = { .attr_set = attributes };
+
+	return mount_setattr(tree, path, AT_RECURSIVE | AT_EMPTY_PATH, &change, sizeof(change)) < 0
+		       ? last_error()
+		       : 0;
+}
+
+/* `tree` may be the error of the call that made it. */
+static int attach_tree(int tree, const char *path, uint64_t attributes)
+{
+	AUTO_CLOSE int target =
+		tree < 0 ? tree : open_without_symlinks(path, O_PATH | O_NOFOLLOW, 0);
+	int code = target < 0 ? target : attributes ? restrict_tree(tree, "", attributes) : 0;
+
+	if (code == 0 &&
+	    move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+		return last_error();
+	return code;
+}
+
+struct kept_tree {
+	const char *path;
+	int tree;
+};
+
+/* Devices, pipes and sockets work on a read-only mount, so only files and directories are kept. */
+static int make_rest_read_only(const struct plan *plan, struct error *error)
+{
+	VEC(struct kept_tree) kept = { 0 };
+	const char *failed = "/";
+	bool tmpdir_kept = false;
+	int code = 0;
+
+	vec_each(grant, &plan->survey.grants) {
+		if (!(grant->flags & PATH_WRITE) ||
+		    !(S_ISDIR(grant->mode) || S_ISREG(grant->mode)) ||
+		    (kept.count && path_within(grant->path, vec_last(&kept)->path)))
+			continue;
+		if (!strcmp(grant->path, "/"))
+			return 0;
+		tmpdir_kept |= path_within(plan->context->tmpdir, grant->path);
+		/* A copy keeps the flags that it had, so what was read-only stays so. */
+		vec_push(&kept, { grant->path, clone_tree(grant->path) });
+	}
+	if (!tmpdir_kept)
+		vec_push(&kept, { plan->context->tmpdir, clone_tree(plan->context->tmpdir) });
+	code = restrict_tree(AT_FDCWD, "/", MOUNT_ATTR_RDONLY);
+	vec_each(tree, &kept) {
+		if (code == 0) {
+			failed = tree->path;
+			code = attach_tree(tree->tree, tree->path, 0);
+		}
+		release_fd(&tree->tree);
+	}
+	free(kept.items);
+	return code < 0 ? fail_code(error, code, "cannot set up the mount at %s", failed) : 0;
+}
+
+static int cover(const struct spot *hole, const char *masks)
+{
+	bool hide = hole->flags & PATH_DENY && !S_ISLNK(hole->mode);
+	AUTO_FREE char *mask = path_join(masks, S_ISDIR(hole->mode) ? "directory" : "file");
+	AUTO_CLOSE int tree = clone_tree(hide ? mask : hole->path);
+
+	return attach_tree(
+		tree, hole->path,
+		(hole->flags & (PATH_DENY | PATH_DENY_WRITE) ? MOUNT_ATTR_RDONLY : 0) |
+			(hole->flags & (PATH_DENY | PATH_DENY_EXEC) ? MOUNT_ATTR_NOEXEC : 0));
+}
+
+/* A mask is an empty file or directory that nobody may open. They are made on a passing tmpfs. */
+static int cover_holes(const struct plan *plan, struct error *error)
+{
+	const char *masks = plan->context->tmpdir, *hidden = NULL;
+	AUTO_FREE char *file = path_join(masks, "file"), *directory = path_join(masks, "directory");
+
+	if (!plan->survey.holes.count)
+		return 0;
+	if (mount("pinfold", masks, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0 ||
+	    mknod(file, S_IFREG, 0) < 0 || mkdir(directory, 0) < 0)
+		return fail_errno(error, "cannot make the masks");
+	vec_each(hole, &plan->survey.holes) {
+		int code = hidden && path_within(hole->path, hidden) ? 0 : cover(hole, masks);
+
+		/* It has gone since the survey, or is under the sandbox's own /dev/shm. */
+		if (code < 0 && code != -ENOENT)
+			return fail_code(error, code, "cannot mask %s", hole->path);
+		if (hole->flags & PATH_DENY && !(hidden && path_within(hole->path, hidden)))
+			hidden = hole->path;
+	}
+	return umount2(masks, MNT_DETACH | UMOUNT_NOFOLLOW) < 0
+		       ? fail_errno(error, "cannot unmount the masks")
+		       : 0;
+}
+
+static const char *own_terminal(const struct rules *rules)
+{
+	vec_each(rule, &rules->paths)
+		if (rule_is(rule, RULE_STREAM) && starts_with(rule->prefix, "/dev/pts/") &&
+		    isatty(rule->descriptor))
+			return rule->prefix;
+	return NULL;
+}
+
+/* A name in /dev/pts exists only while a pty has its number, so take numbers until it comes up. */
+static int reserve_terminal_name(const char *terminal)
+{
+	int masters[MAX_TERMINAL_NUMBER], count = 0, result = -ENOSPC;
+	int64_t wanted;
+
+	if (parse_integer(basename(terminal), 0, MAX_TERMINAL_NUMBER - 1, &wanted) < 0)
+		return -ERANGE;
+	while (count <= wanted &&
+	       (result = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0)
+		masters[count++] = result;
+	for (int i = 0; i < count; i++)
+		if (masters[i] != result)
+			close(masters[i]);
+	return result;
+}
+
+/* The tool gets ptys of its own, and of the host's only its terminal, under the same name. */
+static int make_devices_private(const struct plan *plan, int *held, struct error *error)
+{
+	const char *terminal = own_terminal(plan->rules);
+	AUTO_CLOSE int original = terminal ? clone_tree(terminal) : -1;
+
+	if (plan->private_shm &&
+	    mount("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") < 0 &&
+	    errno != ENOENT)
+		return fail_errno(error, "cannot mount /dev/shm");
+	if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+		  "newinstance,ptmxmode=0666,mode=0600") < 0)
+		return errno == ENOENT ? 0 : fail_errno(error, "cannot mount /dev/pts");
+	/* If this fails the terminal still works, and only ttyname() cannot name it. */
+	if (original >= 0) {
+		*held = reserve_terminal_name(terminal);
+		if (*held >= 0)
+			attach_tree(original, terminal, 0);
+	}
+	return 0;
+}
+
+static int arrange(const struct plan *plan, int *held, struct error *error)
+{
+	int code = make_devices_private(plan, held, error);
+
+	if (code == 0 && plan->read_only_root)
+		code = make_rest_read_only(plan, error);
+	if (code == 0)
+		code = cover_holes(plan, error);
+	/* The old working directory is under the new mounts, where no mask applies. */
+	if (code == 0 && chdir(plan->context->directory) < 0)
+		return fail_errno(error, "cannot enter the working directory %s",
+				  plan->context->directory);
+	return code;
+}
+
+int mounts_arrange(const struct plan *plan, int *held, struct error *error)
+{
+	struct rlimit usual;
+	int code;
+
+	if (!plan->namespaces.mount)
+		return 0;
+	/* Each writable tree takes a descriptor for a moment. */
+	if (getrlimit(RLIMIT_NOFILE, &usual) < 0)
+		return fail_errno(error, "cannot read the limit on descriptors");
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ usual.rlim_max, usual.rlim_max });
+	code = arrange(plan, held, error);
+	setrlimit(RLIMIT_NOFILE, &usual);
+	return code;
+}

@@ -1,0 +1,338 @@
+/* Chooses a mechanism for each part of a policy, and names each part that has none. */
+#include "sandbox/plan.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "landlock.h"
+#include "policy/builtin.h"
+#include "sandbox/proofs.h"
+
+/* `cause` is the policy whose rule has the gap, or NULL if the gap belongs to no one rule. */
+static bool tolerated(const struct plan *plan, enum gap gap, const struct origin *cause)
+{
+	if (plan->tolerance == TOLERATE_ALL)
+		return true;
+	vec_each(entry, &plan->policy->values[KEY_TOLERATE]) {
+		if (strcmp(entry->text, gap_table[gap].name) != 0 ||
+		    (plan->tolerance == TOLERATE_FLAGS_ONLY && !entry->origin->flags))
+			continue;
+		if (!entry->origin->builtin || !gap_table[gap].own_rules_only || !cause ||
+		    cause == entry->origin)
+			return true;
+	}
+	return false;
+}
+
+static void raise_gap(struct plan *plan, enum gap gap, const struct origin *cause,
+		      const char *example)
+{
+	struct found_gap *found = &plan->gaps[gap];
+	bool refused = !tolerated(plan, gap, cause);
+
+	if (example && (!found->example || (refused && !found->refused))) {
+		free(found->example);
+		found->example = copy_text(example);
+	}
+	found->present = true;
+	found->refused |= refused;
+}
+
+static void raise_if(struct plan *plan, enum gap gap, bool condition)
+{
+	if (condition)
+		raise_gap(plan, gap, NULL, NULL);
+}
+
+static void raise_for_key(struct plan *plan, enum gap gap, enum key key)
+{
+	vec_each(entry, &plan->policy->values[key])
+		raise_gap(plan, gap, entry->origin, entry->text);
+}
+
+/* Whether the tool could not make `path` either: what is in the way is not its to change. */
+static bool beyond_reach(const char *path, uid_t uid)
+{
+	AUTO_FREE char *ancestor = copy_text(path);
+	struct stat status;
+
+	while (lstat(ancestor, &status) < 0) {
+		AUTO_FREE char *missing = ancestor;
+
+		ancestor = path_parent(missing);
+	}
+	return status.st_uid != uid;
+}
+
+/* A mask needs something to cover, so pinfold's own directories have to exist. */
+static int create_protected(const struct plan *plan, bool *created, struct error *error)
+{
+	const struct account *user = &plan->context->user;
+	BORROWED struct file_rights before = borrow_file_rights(user->uid, user->gid);
+
+	vec_each(spot, &plan->survey.absent) {
+		int code;
+
+		if (!rule_is(spot->rule, RULE_PROTECTED) || path_within(spot->path, "/sys"))
+			continue;
+		code = make_directories(spot->path, 0755);
+		if (code < 0 && code != -EROFS &&
+		    !(code == -EACCES && beyond_reach(spot->path, user->uid)))
+			return fail_code(error, code, "cannot create %s in order to protect it",
+					 spot->path);
+		*created |= code == 0;
+	}
+	return 0;
+}
+
+static int survey_files(struct plan *plan, bool dry, struct error *error)
+{
+	bool created = false;
+	int code = survey_take(&plan->survey, plan->rules, plan->level != LEVEL_LSM, error);
+
+	if (code == 0 && !dry)
+		code = create_protected(plan, &created, error);
+	if (code < 0 || !created)
+		return code;
+	survey_free(&plan->survey);
+	return survey_take(&plan->survey, plan->rules, true, error);
+}
+
+static bool has_network(const struct plan *plan)
+{
+	vec_each(rule, &plan->rules->network)
+		if (rule->list != NETWORK_DENIED)
+			return true;
+	return false;
+}
+
+/* A user namespace makes root's files look like nobody's, so it has to be worth that. */
+static bool wants_user_namespace(const struct plan *plan)
+{
+	if (plan->context->user.name || inside_sandbox())
+		return false;
+	return plan->survey.holes.count || !tolerated(plan, GAP_METADATA, NULL) ||
+	       !tolerated(plan, GAP_SHARED_DEVICES, NULL) ||
+	       (plan->level == LEVEL_ROOTLESS && !tolerated(plan, GAP_OWN_LISTENERS, NULL));
+}
+
+static void choose_namespaces(struct plan *plan)
+{
+	struct namespaces wanted = { .mount = true, .user = !has_capability(CAP_SYS_ADMIN) };
+	struct error unavailable;
+
+	if (wanted.user && !wants_user_namespace(plan))
+		return;
+	/* With no cgroup to check addresses, an empty network is what makes loopback safe. */
+	wanted.network = plan->level == LEVEL_ROOTLESS && !has_network(plan);
+	if (prove_namespaces(&wanted, &unavailable) < 0) {
+		wanted.mount = wanted.network;
+		wanted.network = false;
+		if (!wanted.mount || prove_namespaces(&wanted, &unavailable) < 0)
+			return;
+	}
+	plan->namespaces = wanted;
+	raise_if(plan, GAP_OWNERSHIP, wanted.user);
+}
+
+static int plan_holes_without_mounts(struct plan *plan, struct error *error)
+{
+	vec_each(hole, &plan->survey.holes) {
+		if (!hole->in_writable || !hole->flags)
+			continue;
+		if (rule_is(hole->rule, RULE_PROTECTED))
+			return fail(
+				error, -EPERM,
+				"the policy makes %s writable, and without a mount namespace pinfold cannot keep the tool out of its own files; allow less, or %s",
+				hole->path, gap_table[GAP_INNER_DENY].remedy);
+		raise_gap(plan, GAP_INNER_DENY, hole->rule->origin, hole->path);
+	}
+	return plan->survey.holes.count ? survey_grant_around_holes(&plan->survey, error) : 0;
+}
+
+static int plan_files(struct plan *plan, struct error *error)
+{
+	size_t writable_trees = 1; /* the private directory, which does not exist yet */
+	bool pins = false;
+
+	raise_if(plan, GAP_CROSS_RENAME, plan->landlock_abi < LANDLOCK_ABI_REFER);
+	if (plan->level == LEVEL_LSM)
+		return 0;
+	raise_if(plan, GAP_LATE_DENY, plan->survey.open_to_late_names);
+	raise_if(plan, GAP_EXEC_MAPPING, plan->rules->exec_rules);
+	/* Read-only mounts trade one gap for another, so a caller who tolerates only one has
+	 * chosen. */
+	plan->read_only_root = plan->namespaces.mount && (tolerated(plan, GAP_CROSS_RENAME, NULL) ||
+							  !tolerated(plan, GAP_METADATA, NULL));
+	raise_if(plan, GAP_METADATA, !plan->read_only_root);
+	if (!plan->namespaces.mount)
+		return plan_holes_without_mounts(plan, error);
+	vec_each(grant, &plan->survey.grants)
+		writable_trees += grant->flags & PATH_WRITE && S_ISDIR(grant->mode) &&
+				  !path_within(grant->path, "/dev");
+	vec_each(hole, &plan->survey.holes)
+		pins |= !hole->flags;
+	raise_if(plan, GAP_CROSS_RENAME, pins || (plan->read_only_root && writable_trees > 1));
+	return 0;
+}
+
+/* `base` grants /dev/shm and /dev/pts on the understanding that they are the sandbox's own. */
+static void plan_devices(struct plan *plan)
+{
+	plan->private_shm =
+		plan->namespaces.mount && !path_within(plan->context->tmpdir, "/dev/shm");
+	raise_if(plan, GAP_SHARED_DEVICES, !plan->namespaces.mount);
+	vec_each(grant, &plan->survey.grants) {
+		bool from_base = grant->rule->origin && grant->rule->origin->builtin &&
+				 !strcmp(grant->rule->origin->name, BASE_POLICY);
+
+		if (!from_base && path_within(grant->path, "/dev/shm"))
+			plan->private_shm = false;
+		if (from_base && !plan->namespaces.mount &&
+		    (!strcmp(grant->path, "/dev/pts") || !strcmp(grant->path, "/dev/ptmx")))
+			grant->flags = 0;
+	}
+	vec_each(grant, &plan->survey.grants)
+		if (!plan->private_shm && !strcmp(grant->path, "/dev/shm") && grant->rule->origin &&
+		    grant->rule->origin->builtin)
+			grant->flags |= SPOT_UNLISTED;
+}
+
+/* Returns the closures. */
+static unsigned int plan_unix_sockets(struct plan *plan)
+{
+	if (plan->level == LEVEL_LSM)
+		return 0;
+	if (plan->landlock_abi < LANDLOCK_ABI_NAMED_SOCKETS) {
+		raise_gap(plan, GAP_OWN_LISTENERS, NULL, "unix sockets");
+		raise_for_key(plan, GAP_OWN_LISTENERS, KEY_UNIX_SOCKETS);
+		return CLOSE_UNIX;
+	}
+	plan->landlock_features |= LANDLOCK_UNIX_SOCKETS;
+	/* Landlock has no rules for single abstract names: those outside are all refused. */
+	vec_each(entry, &plan->policy->values[KEY_UNIX_SOCKETS])
+		if (*entry->text == '@')
+			raise_gap(plan, GAP_OWN_LISTENERS, entry->origin, entry->text);
+	return 0;
+}
+
+/* Returns the closures. */
+static unsigned int plan_ip(struct plan *plan)
+{
+	bool any_port = false;
+
+	if (plan->level != LEVEL_ROOTLESS || plan->namespaces.network)
+		return 0;
+	if (!has_network(plan)) {
+		raise_gap(plan, GAP_OWN_LISTENERS, NULL, "IP sockets");
+		return CLOSE_TCP | CLOSE_UDP;
+	}
+	vec_each(rule, &plan->rules->network) {
+		raise_gap(plan, GAP_ADDRESSES, rule->origin, rule->cause.entry);
+		any_port |= rule->list == NETWORK_ALLOWED && !rule->range.endpoint.port;
+	}
+	plan->landlock_features |= LANDLOCK_TCP_BIND | (any_port ? 0 : LANDLOCK_TCP_CONNECT);
+	return CLOSE_UDP | CLOSE_OTHER_IP;
+}
+
+static void plan_processes(struct plan *plan)
+{
+	unsigned int closures = plan_unix_sockets(plan) | plan_ip(plan);
+
+	plan->landlock_features |= LANDLOCK_SIGNALS;
+	raise_if(plan, GAP_SIGNALS,
+		 plan->level != LEVEL_LSM && plan->landlock_abi < LANDLOCK_ABI_SCOPES);
+	raise_if(plan, GAP_ORPHANS, plan->level == LEVEL_ROOTLESS);
+	raise_if(plan, GAP_DENIAL_LOG, plan->level == LEVEL_ROOTLESS);
+	vec_each(entry, &plan->policy->values[KEY_ALLOWED_SYSCALLS])
+		if (starts_with(entry->text, "io_uring"))
+			raise_gap(plan, GAP_IO_URING, entry->origin, entry->text);
+	if (plan->level != LEVEL_LSM && plan->landlock_abi < LANDLOCK_ABI_TRUNCATE &&
+	    !plan->read_only_root)
+		closures |= CLOSE_TRUNCATE;
+	if (!plan->namespaces.mount)
+		closures |= CLOSE_SYSV_IPC;
+	filter_from_policy(&plan->filter, plan->policy, closures);
+}
+
+int plan_make(struct plan *plan, bool dry, struct error *error)
+{
+	int code = prove_landlock(error);
+
+	if (code == 0)
+		code = survey_files(plan, dry, error);
+	if (code < 0)
+		return code;
+	plan->landlock_abi = landlock_abi();
+	choose_namespaces(plan);
+	code = plan_files(plan, error);
+	if (code < 0)
+		return code;
+	plan_devices(plan);
+	plan_processes(plan);
+	return 0;
+}
+
+void plan_for_host(struct plan *plan)
+{
+	static const struct policy tolerating_nothing;
+	static const struct context caller;
+	/* A policy with one of everything that can have a gap. */
+	struct rules rules = { .exec_rules = true };
+	struct error none;
+
+	plan->policy = &tolerating_nothing;
+	plan->context = &caller;
+	plan->rules = &rules;
+	plan->landlock_abi = landlock_abi();
+	plan->survey.open_to_late_names = true;
+	choose_namespaces(plan);
+	plan_files(plan, &none);
+	plan_processes(plan);
+	raise_if(plan, GAP_SHARED_DEVICES, !plan->namespaces.mount);
+	raise_if(plan, GAP_CROSS_RENAME, plan->read_only_root);
+	raise_if(plan, GAP_INNER_DENY, plan->level != LEVEL_LSM && !plan->namespaces.mount);
+	raise_if(plan, GAP_ADDRESSES, plan->level == LEVEL_ROOTLESS);
+	plan->rules = NULL;
+}
+
+void plan_free(struct plan *plan)
+{
+	survey_free(&plan->survey);
+	filter_free(&plan->filter);
+	for (int gap = 0; gap < GAP_COUNT; gap++)
+		free(plan->gaps[gap].example);
+}
+
+int plan_check_gaps(const struct plan *plan, struct error *error)
+{
+	AUTO_FREE char *flags = copy_text(""), *about = NULL;
+	int first = -1;
+
+	for (int gap = 0; gap < GAP_COUNT; gap++) {
+		AUTO_FREE char *before = NULL;
+
+		if (!plan->gaps[gap].refused)
+			continue;
+		first = first < 0 ? gap : first;
+		before = flags;
+		flags = format_text("%s --tolerate %s", before, gap_table[gap].name);
+	}
+	if (first < 0)
+		return 0;
+	about = plan->gaps[first].example ? format_text(" for %.200s", plan->gaps[first].example)
+					  : copy_text("");
+	return fail(
+		error, -ENOTSUP,
+		"at level %s this host has the gap %s%s: %s. To close it, %s; to accept it, add%s",
+		level_names[plan->level], gap_table[first].name, about, gap_table[first].effect,
+		gap_table[first].remedy, flags);
+}

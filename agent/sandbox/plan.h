@@ -1,0 +1,48 @@
+/* How one run's rules will be enforced on this host, and what is left over as gaps. */
+#pragma once
+
+#include "policy/gaps.h"
+#include "policy/syscalls.h"
+#include "sandbox/context.h"
+#include "sandbox/namespaces.h"
+#include "sandbox/survey.h"
+
+enum tolerance {
+	TOLERATE_AS_WRITTEN,
+	TOLERATE_FLAGS_ONLY, /* --strict */
+	TOLERATE_ALL,	     /* --best-effort */
+};
+
+struct found_gap {
+	bool present;
+	bool refused;  /* nobody has tolerated it */
+	char *example; /* what it applies to, if that is something in particular */
+};
+
+struct plan {
+	const struct policy *policy;
+	const struct context *context;
+	const struct rules *rules;
+	enum level level;
+	enum tolerance tolerance;
+
+	int landlock_abi;
+	unsigned int landlock_features;
+	struct survey survey;
+	struct namespaces namespaces;
+	bool read_only_root; /* what stops changes of metadata below `lsm` */
+	bool private_shm;
+	struct filter filter;
+	struct found_gap gaps[GAP_COUNT];
+};
+
+/* Fills in the members after the first group. With `dry`, it creates nothing. */
+int plan_make(struct plan *plan, bool dry, struct error *error);
+
+/* Given only the level, finds every gap that this host can give a policy. */
+void plan_for_host(struct plan *plan);
+
+void plan_free(struct plan *plan);
+
+/* Fails if there is a gap that nobody has tolerated. */
+int plan_check_gaps(const struct plan *plan, struct error *error);

@@ -1,0 +1,90 @@
+/* Proves the layers that need no agent, each with a real attempt in a process of its own. */
+#include "sandbox/proofs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/process.h"
+#include "landlock.h"
+
+static int in_child(int (*attempt)(const void *, struct error *), const void *argument,
+		    struct error *error)
+{
+	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child;
+	int code;
+
+	if (shared == MAP_FAILED)
+		return fail_errno(error, "cannot map memory");
+	fail(shared, 0, "the attempt was killed");
+	child = fork();
+	if (child == 0)
+		_exit(attempt(argument, shared) < 0);
+	if (child < 0)
+		code = fail_errno(error, "cannot start a process");
+	else
+		code = wait_for(child) ? fail(error, -ENOTSUP, "%s", shared->text) : 0;
+	munmap(shared, sizeof(*shared));
+	return code;
+}
+
+static int try_namespaces(const void *wanted, struct error *error)
+{
+	return namespaces_enter(wanted, error);
+}
+
+int prove_namespaces(const struct namespaces *wanted, struct error *error)
+{
+	return in_child(try_namespaces, wanted, error);
+}
+
+static int try_landlock(const void *path, struct error *error)
+{
+	struct landlock ruleset;
+	int code = landlock_open(&ruleset, 0);
+
+	if (code < 0)
+		return fail_code(
+			error, code,
+			"Landlock is not available (it takes Linux 5.13, and landlock in the lsm= list)");
+	if (open(path, O_RDONLY | O_CLOEXEC) < 0)
+		return fail_errno(error, "cannot open %s", (const char *)path);
+	code = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? last_error()
+							  : landlock_enforce(&ruleset);
+	if (code < 0)
+		return fail_code(error, code, "cannot enforce a Landlock ruleset");
+	if (open(path, O_RDONLY | O_CLOEXEC) >= 0 || errno != EACCES)
+		return fail(error, -ENOTSUP, "Landlock accepted a ruleset but did not enforce it");
+	return 0;
+}
+
+int prove_landlock(struct error *error)
+{
+	return in_child(try_landlock, "/dev/null", error);
+}
+
+static int try_seccomp(const void *unused, struct error *error)
+{
+	scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+	int code = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOLINK), SYS_getppid, 0);
+
+	if (code == 0)
+		code = seccomp_load(filter);
+	if (code < 0)
+		return fail_code(error, code, "cannot load a seccomp filter");
+	return syscall(SYS_getppid) < 0
+		       ? 0
+		       : fail(error, -ENOTSUP, "seccomp accepted a filter but did not enforce it");
+}
+
+int prove_seccomp(struct error *error)
+{
+	return in_child(try_seccomp, NULL, error);
+}

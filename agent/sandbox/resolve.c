@@ -1,0 +1,350 @@
+/* Expands variables and symlinks in a policy's paths, so that rules name what the kernel will see.
+ */
+#include "sandbox/resolve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <mntent.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "policy/pattern.h"
+#include "sandbox/git.h"
+
+#define RUNNABLE (PATH_EXEC | PATH_MAP)
+
+/* An allowance that was reached through symlinks, and waits until all writable trees are known. */
+struct suspect {
+	struct path_rule rule;
+	strings links;
+};
+
+struct resolver {
+	struct rules *rules;
+	const struct policy *policy;
+	const struct context *context;
+	struct error *error;
+	uint16_t readable; /* the flags of a readable tree */
+	VEC(struct suspect) suspects;
+};
+
+static void resolver_free(struct resolver *resolver)
+{
+	vec_each(suspect, &resolver->suspects) {
+		free(suspect->rule.prefix);
+		free(suspect->rule.glob);
+		strings_free(&suspect->links);
+	}
+	free(resolver->suspects.items);
+}
+
+/* A restriction holds for where its path leads, and for each symlink on the way staying as it is.
+ */
+static void restrict_path(struct rules *rules, const char *path, struct path_rule rule)
+{
+	AUTO_STRINGS strings links = { 0 };
+	AUTO_FREE char *target = path_resolve(path, &(struct resolving){ .links = &links });
+
+	rule.prefix = target;
+	if (target)
+		rules_add_path(rules, rule);
+	rule.glob = NULL;
+	rule.flags = PATH_DENY_WRITE;
+	vec_each(link, &links) {
+		rule.prefix = *link;
+		rules_add_path(rules, rule);
+	}
+}
+
+static int allow_path(struct resolver *resolver, const char *path, struct path_rule rule)
+{
+	AUTO_STRINGS strings links = { 0 };
+	AUTO_FREE char *target = path_resolve(path, &(struct resolving){ .links = &links });
+
+	if (rule.origin && rule.origin->flags && access(path, F_OK) < 0)
+		return fail_errno(resolver->error, "cannot allow %s", path);
+	if (!target)
+		return 0;
+	rule.prefix = target;
+	if (!links.count) {
+		rules_add_path(resolver->rules, rule);
+		return 0;
+	}
+	rule.prefix = TAKE(target);
+	rule.glob = rule.glob ? copy_text(rule.glob) : NULL;
+	vec_push(&resolver->suspects, { rule, links });
+	links = (strings){ 0 };
+	return 0;
+}
+
+static const char *start_of(const struct context *context, enum variable variable,
+			    const struct origin *origin)
+{
+	switch (variable) {
+	case VARIABLE_ROOT:
+		return "/";
+	case VARIABLE_HOME:
+		return context->user.home;
+	case VARIABLE_TMPDIR:
+		return context->tmpdir;
+	case VARIABLE_RELATIVE:
+		return origin->flags ? context->directory : context->workspace;
+	default:
+		return context->workspace;
+	}
+}
+
+static int add_entry(struct resolver *resolver, enum key key, const struct entry *entry,
+		     uint16_t flags)
+{
+	struct path_rule rule = { .flags = flags,
+				  .cause = { policy_keys[key].name, entry->text },
+				  .origin = entry->origin };
+	CLEANUP(pattern_free) struct pattern pattern = { VARIABLE_RELATIVE };
+	AUTO_FREE char *path = NULL;
+	const char *start;
+
+	if (key == KEY_UNIX_SOCKETS && *entry->text == '@') {
+		rule.prefix = path = format_text("//%s", entry->text + 1);
+		rules_add_path(resolver->rules, rule);
+		return 0;
+	}
+	if (entry->literal)
+		pattern.literal = copy_text(entry->text);
+	else if (pattern_parse(entry->text, &pattern, resolver->error) < 0)
+		return -EINVAL;
+	start = start_of(resolver->context, pattern.start, entry->origin);
+	if (!start)
+		return fail(
+			resolver->error, -EINVAL,
+			"%s is too wide to be the workspace unasked; run from a project's directory, or name it with --workspace",
+			resolver->context->directory);
+	path = *pattern.literal ? path_join(start, pattern.literal) : copy_text(start);
+	rule.glob = pattern.glob;
+	if (!(flags & PATH_RESTRICTIONS))
+		return allow_path(resolver, path, rule);
+	restrict_path(resolver->rules, path, rule);
+	return 0;
+}
+
+static bool is_writable_place(const struct rules *rules, const struct context *context,
+			      const char *location)
+{
+	if (context->workspace && strcmp(location, context->workspace) != 0 &&
+	    path_within(location, context->workspace))
+		return true;
+	vec_each(rule, &rules->paths)
+		if (rule->flags & PATH_WRITE && strcmp(location, rule->prefix) != 0 &&
+		    path_within(location, rule->prefix))
+			return true;
+	return false;
+}
+
+bool could_be_planted(const struct rules *rules, const struct context *context,
+		      const char *location)
+{
+	/* The kernel makes the links in /proc, and /dev/stdout leads through them. */
+	return !path_within(location, "/proc") && is_writable_place(rules, context, location);
+}
+
+static bool already_allowed(const struct rules *rules, const struct path_rule *wanted)
+{
+	uint16_t flags = 0;
+
+	vec_each(rule, &rules->paths)
+		if (!rule->glob && path_within(wanted->prefix, rule->prefix))
+			flags |= rule->flags;
+	return !(wanted->flags & ~flags);
+}
+
+static const char *planted_link(const struct resolver *resolver, const struct suspect *suspect)
+{
+	vec_each(link, &suspect->links) {
+		if (could_be_planted(resolver->rules, resolver->context, *link))
+			return *link;
+		vec_each(other, &resolver->suspects)
+			if (other->rule.flags & PATH_WRITE &&
+			    path_within(*link, other->rule.prefix) && other != suspect)
+				return *link;
+	}
+	return NULL;
+}
+
+/* One run's tool could otherwise point an allowed name at anything, for the next run to open up. */
+static int judge_suspects(struct resolver *resolver)
+{
+	vec_each(suspect, &resolver->suspects)
+		if (!planted_link(resolver, suspect))
+			rules_add_path(resolver->rules, suspect->rule);
+	vec_each(suspect, &resolver->suspects) {
+		const struct path_rule *rule = &suspect->rule;
+		const char *link = planted_link(resolver, suspect);
+
+		if (link && rule->origin && !rule->origin->builtin &&
+		    !already_allowed(resolver->rules, rule))
+			return fail(
+				resolver->error, -ELOOP,
+				"%s: %s: %s is a symlink that a sandbox could have planted; if you mean its target, name %s",
+				rule->origin->name, rule->cause.key, link, rule->prefix);
+	}
+	return 0;
+}
+
+static void add_repository(struct resolver *resolver)
+{
+	const struct entry *protect = policy_scalar(resolver->policy, KEY_PROTECT_GIT);
+	const char *workspace = resolver->context->workspace;
+	CLEANUP(repository_free) struct repository repository = { 0 };
+	struct path_rule outside = { 0 };
+
+	if (!workspace)
+		return;
+	repository_inspect(&repository, workspace, resolver->context->user.home);
+	/* A worktree's repository is part of the workspace, wherever it is kept. */
+	vec_each(rule, &resolver->rules->paths)
+		if (!rule->glob && !strcmp(rule->prefix, workspace) && rule->flags & PATH_READ &&
+		    rule->flags > outside.flags)
+			outside = *rule;
+	outside.prefix = repository.outside;
+	if (outside.prefix && outside.flags)
+		rules_add_path(resolver->rules, outside);
+	if (!protect || !protect->number)
+		return;
+	vec_each(path, &repository.sensitive) {
+		const char *shown =
+			path_within(*path, workspace) && strlen(*path) > strlen(workspace) + 1
+				? *path + strlen(workspace) + 1
+				: *path;
+
+		restrict_path(
+			resolver->rules, *path,
+			(struct path_rule){ .flags = PATH_DENY_WRITE,
+					    .cause = { policy_keys[KEY_PROTECT_GIT].name, shown },
+					    .origin = protect->origin });
+	}
+}
+
+static void protect(struct rules *rules, const char *path)
+{
+	restrict_path(
+		rules, path,
+		(struct path_rule){ .flags = PATH_DENY_WRITE, .cause = { RULE_PROTECTED, path } });
+}
+
+/* Writing to cgroupfs moves a task out of its sandbox, and unlinking in bpffs detaches programs. */
+static void protect_kernel_filesystems(struct rules *rules)
+{
+	AUTO_FILE FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+
+	protect(rules, "/sys/fs/cgroup");
+	while (mounts && (mount = getmntent(mounts)))
+		if ((starts_with(mount->mnt_type, "cgroup") || !strcmp(mount->mnt_type, "bpf")) &&
+		    !path_within(mount->mnt_dir, "/sys/fs/cgroup") &&
+		    !path_within(mount->mnt_dir, HOST_RUN_DIR))
+			protect(rules, mount->mnt_dir);
+}
+
+static void protect_own_files(struct rules *rules, const struct context *context)
+{
+	static const char *const of_host[] = { HOST_CONFIG_DIR, HOST_STATE_DIR, HOST_LOG_DIR,
+					       HOST_RUN_DIR };
+	char *of_user[] = { place_state(), place_user_state(context->caller.home),
+			    place_user_config(context->caller.home) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(of_host); i++)
+		protect(rules, of_host[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(of_user); i++) {
+		protect(rules, of_user[i]);
+		free(of_user[i]);
+	}
+	protect_kernel_filesystems(rules);
+}
+
+static void allow_libraries(struct resolver *resolver)
+{
+	static const char *const libraries[] = { "/usr/lib",	   "/usr/lib32", "/usr/lib64",
+						 "/usr/local/lib", "/lib",	 "/lib32",
+						 "/lib64" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		allow_path(resolver, libraries[i],
+			   (struct path_rule){ .flags = PATH_MAP,
+					       .cause = { policy_keys[KEY_ALLOWED_EXECUTABLES].name,
+							  libraries[i] } });
+}
+
+int resolve_policy(struct rules *rules, const struct policy *policy, const struct context *context,
+		   struct error *error)
+{
+	bool listed = policy->given[KEY_ALLOWED_EXECUTABLES];
+	CLEANUP(resolver_free)
+	struct resolver resolver = { rules, policy, context, error,
+				     PATH_READ | (listed ? 0 : RUNNABLE) };
+	const uint16_t flags_of_key[KEY_COUNT] = {
+		[KEY_READ_ONLY_PATHS] = resolver.readable,
+		[KEY_READ_WRITE_PATHS] = resolver.readable | PATH_WRITE,
+		[KEY_DENIED_PATHS] = PATH_DENY,
+		[KEY_WRITE_DENIED_PATHS] = PATH_DENY_WRITE,
+		[KEY_UNIX_SOCKETS] = PATH_SOCKET,
+		[KEY_ALLOWED_EXECUTABLES] = RUNNABLE,
+		[KEY_DENIED_EXECUTABLES] = PATH_DENY_EXEC,
+	};
+	int code;
+
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		vec_each(entry, &policy->values[key]) {
+			code = flags_of_key[key]
+				       ? add_entry(&resolver, key, entry, flags_of_key[key])
+				       : 0;
+			if (code < 0)
+				return code;
+		}
+	}
+	if (listed)
+		allow_libraries(&resolver);
+	code = judge_suspects(&resolver);
+	if (code < 0)
+		return code;
+	add_repository(&resolver);
+	protect_own_files(rules, context);
+	rules->exec_rules = listed || policy->values[KEY_DENIED_EXECUTABLES].count;
+	rules_add_policy_network(rules, policy);
+	return 0;
+}
+
+static void add_stream(struct rules *rules, int fd)
+{
+	static const uint16_t flags_of_mode[] = { [O_RDONLY] = PATH_READ,
+						  [O_WRONLY] = PATH_WRITE,
+						  [O_RDWR] = PATH_READ | PATH_WRITE,
+						  [O_ACCMODE] = 0 };
+	AUTO_FREE char *link = format_text("/proc/self/fd/%d", fd);
+	int mode = fcntl(fd, F_GETFL);
+	char path[PATH_MAX] = "";
+	struct stat status;
+
+	/* A directory would bring all that is beneath it. Pipes and sockets need no rule. */
+	if (mode < 0 || mode & O_PATH || fstat(fd, &status) < 0 || S_ISDIR(status.st_mode) ||
+	    readlink(link, path, sizeof(path) - 1) < 0 || *path != '/' ||
+	    starts_with(path, "/memfd:"))
+		return;
+	if (!status.st_nlink && ends_with(path, " (deleted)"))
+		path[strlen(path) - strlen(" (deleted)")] = '\0';
+	rules_add_path(rules,
+		       (struct path_rule){ path, .flags = flags_of_mode[mode & O_ACCMODE],
+					   .cause = { RULE_STREAM, NULL }, .descriptor = fd });
+}
+
+void resolve_streams(struct rules *rules, const struct context *context)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		add_stream(rules, fd);
+	vec_each(fd, &context->descriptors)
+		add_stream(rules, *fd);
+}

@@ -1,0 +1,16 @@
+/* Ties a policy to this host and this run, which makes it rules. */
+#pragma once
+
+#include "policy/rules.h"
+#include "sandbox/context.h"
+
+/* Adds the policy's rules, and those that keep pinfold's own files safe. Does not compile them. */
+int resolve_policy(struct rules *rules, const struct policy *policy, const struct context *context,
+		   struct error *error);
+
+/* Lets the tool open /dev/stdout and the like, with no more access than the descriptors have. */
+void resolve_streams(struct rules *rules, const struct context *context);
+
+/* Whether a sandbox under these compiled rules could have put a symlink at `location`. */
+bool could_be_planted(const struct rules *rules, const struct context *context,
+		      const char *location);

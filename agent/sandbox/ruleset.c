@@ -1,0 +1,98 @@
+/* Turns a plan's grants into a Landlock ruleset. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "sandbox/confine.h"
+
+static unsigned int rights_of(uint16_t flags)
+{
+	unsigned int rights = 0;
+
+	if (flags & PATH_READ)
+		rights |= LANDLOCK_READ | (flags & SPOT_UNLISTED ? 0 : LANDLOCK_LIST);
+	if (flags & SPOT_LIST_ONLY)
+		rights |= LANDLOCK_LIST;
+	if (flags & PATH_WRITE)
+		rights |= LANDLOCK_WRITE;
+	if (flags & PATH_EXEC)
+		rights |= LANDLOCK_EXECUTE;
+	if (flags & PATH_SOCKET)
+		rights |= LANDLOCK_CONNECT;
+	return rights;
+}
+
+static int allow_path(const struct landlock *ruleset, const char *path, uint16_t flags,
+		      struct error *error)
+{
+	AUTO_CLOSE int fd = open_without_symlinks(path, O_PATH, 0);
+	int code = fd < 0 ? fd : landlock_allow(ruleset, fd, rights_of(flags));
+
+	/* It has gone, turned into a symlink, or is a kind of file that Landlock never restricts.
+	 */
+	if (code == -ENOENT || code == -EACCES || code == -ELOOP || code == -EBADFD)
+		return 0;
+	return code < 0 ? fail_code(error, code, "cannot allow %s", path) : 0;
+}
+
+/* The private directory was made after the survey. */
+static int allow_tmpdir(const struct plan *plan, const struct landlock *ruleset,
+			struct error *error)
+{
+	uint16_t flags = automaton_walk(&plan->rules->automaton, plan->context->tmpdir, NULL).flags;
+
+	if (flags & PATH_DENY)
+		return 0;
+	return allow_path(ruleset, plan->context->tmpdir,
+			  flags & ~((flags & PATH_DENY_WRITE ? PATH_WRITE : 0) |
+				    (flags & PATH_DENY_EXEC ? PATH_EXEC : 0)),
+			  error);
+}
+
+/* The rule goes on the open file itself, which may have no name any more. */
+static void allow_streams(const struct rules *rules, const struct landlock *ruleset)
+{
+	vec_each(rule, &rules->paths) {
+		uint16_t flags;
+
+		if (!rule_is(rule, RULE_STREAM))
+			continue;
+		flags = automaton_walk(&rules->automaton, rule->prefix, NULL).flags;
+		if (!(flags & PATH_DENY))
+			landlock_allow(ruleset, rule->descriptor,
+				       rights_of(rule->flags &
+						 ~(flags & PATH_DENY_WRITE ? PATH_WRITE : 0)));
+	}
+}
+
+static int allow_ports(const struct rules *rules, const struct landlock *ruleset,
+		       struct error *error)
+{
+	/* Port 0 lets the kernel choose one. */
+	int code = landlock_allow_port(ruleset, LANDLOCK_TCP_BIND, 0);
+
+	vec_each(rule, &rules->network)
+		if (code == 0 && rule->list != NETWORK_DENIED)
+			code = landlock_allow_port(ruleset,
+						   rule->list == NETWORK_LISTEN
+							   ? LANDLOCK_TCP_BIND
+							   : LANDLOCK_TCP_CONNECT,
+						   rule->range.endpoint.port);
+	return code < 0 ? fail_code(error, code, "cannot allow a port") : 0;
+}
+
+int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, struct error *error)
+{
+	int code = landlock_open(ruleset, plan->landlock_features);
+
+	if (code < 0)
+		return fail_code(error, code, "cannot create a Landlock ruleset");
+	vec_each(grant, &plan->survey.grants) {
+		code = allow_path(ruleset, grant->path, grant->flags, error);
+		if (code < 0)
+			return code;
+	}
+	allow_streams(plan->rules, ruleset);
+	code = allow_tmpdir(plan, ruleset, error);
+	return code < 0 ? code : allow_ports(plan->rules, ruleset, error);
+}

@@ -1,0 +1,395 @@
+/* Finds the files that the rules allow, and the restricted ones among them. */
+#include "sandbox/survey.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+#define ALLOWANCES (PATH_READ | PATH_WRITE | PATH_EXEC | PATH_SOCKET)
+
+struct surveyor {
+	struct survey *survey;
+	const struct rules *rules;
+	struct error *error;
+	uint16_t sought; /* ALLOWANCES or PATH_RESTRICTIONS */
+	size_t entries;
+};
+
+static struct walk walk_to(const struct surveyor *surveyor, const char *path)
+{
+	return automaton_walk(&surveyor->rules->automaton, path, NULL);
+}
+
+/* The allowances that restrictions take away. */
+static uint16_t taken_by(uint16_t flags)
+{
+	if (flags & PATH_DENY)
+		return ALLOWANCES;
+	return (flags & PATH_DENY_WRITE ? PATH_WRITE : 0) |
+	       (flags & PATH_DENY_EXEC ? PATH_EXEC : 0);
+}
+
+static uint16_t left_by(uint16_t flags)
+{
+	return flags & ALLOWANCES & ~taken_by(flags);
+}
+
+static void add_spot(spots *list, const char *path, uint16_t flags, mode_t mode,
+		     const struct walk *walk, const struct path_rule *rule)
+{
+	vec_push(list,
+		 { copy_text(path), flags, mode, left_by(walk->parent_flags) & PATH_WRITE, rule });
+}
+
+/* Notes what `flags`, which a rule gives to this very path, amount to. */
+static void note(struct surveyor *surveyor, const char *path, const struct walk *walk,
+		 uint16_t flags, const struct path_rule *rule)
+{
+	uint16_t granted = flags & left_by(walk->flags);
+	bool is_hole = taken_by(flags) & left_by(walk->parent_flags);
+	struct stat status;
+
+	if (!granted && !is_hole)
+		return;
+	if (lstat(path, &status) < 0) {
+		if (is_hole && errno == ENOENT && left_by(walk->parent_flags) & PATH_WRITE)
+			add_spot(&surveyor->survey->absent, path, flags, 0, walk, rule);
+		/* The tool may be able to open up the directory that hides it, so hide that too. */
+		else if (is_hole && errno == EACCES)
+			add_spot(&surveyor->survey->holes, path, flags, 0, walk, rule);
+	} else if (is_hole) {
+		add_spot(&surveyor->survey->holes, path, flags, status.st_mode, walk, rule);
+	} else if (!S_ISLNK(status.st_mode)) {
+		add_spot(&surveyor->survey->grants, path, granted, status.st_mode, walk, rule);
+	}
+}
+
+static bool worth_entering(const struct surveyor *surveyor, const char *path, struct walk walk)
+{
+	if (walk.flags & PATH_DENY)
+		return false;
+	/* Each process has its own /proc, and the one here is not the tool's. */
+	if (surveyor->sought == PATH_RESTRICTIONS)
+		return walk.guard &&
+		       !(starts_with(path, "/proc/") && strspn(path + 6, "0123456789"));
+	automaton_step(&surveyor->rules->automaton, &walk, "", 0);
+	return walk.state != STATE_DEAD;
+}
+
+/* What cannot be searched could hold anything, so it is denied whole. */
+static int note_unsearchable(struct surveyor *surveyor, const char *path, const struct walk *walk)
+{
+	const struct automaton *automaton = &surveyor->rules->automaton;
+
+	if (errno == ENOENT || errno == ENOTDIR || surveyor->sought != PATH_RESTRICTIONS)
+		return 0;
+	if (errno != EACCES)
+		return fail_errno(surveyor->error, "cannot search %.300s for denied names", path);
+	add_spot(&surveyor->survey->holes, path, PATH_DENY, S_IFDIR, walk,
+		 &surveyor->rules->paths.items[automaton_guard_rule(automaton, walk->guard, 0)]);
+	return 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): SURVEY_MAX_DEPTH bounds it.
+static int scan(struct surveyor *surveyor, const char *directory, const struct walk *at, int depth)
+{
+	const struct automaton *automaton = &surveyor->rules->automaton;
+	AUTO_DIR DIR *dir = opendir(directory);
+	const struct dirent *entry;
+	int code = 0;
+
+	if (!dir)
+		return note_unsearchable(surveyor, directory, at);
+	if (depth > SURVEY_MAX_DEPTH)
+		return fail(surveyor->error, -E2BIG, "%.300s... is more than %d directories deep",
+			    directory, SURVEY_MAX_DEPTH);
+	while (code == 0 && (entry = readdir(dir))) {
+		bool may_be_directory = entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN;
+		AUTO_FREE char *path = NULL;
+		struct walk walk = *at;
+		struct stat status;
+		uint16_t given;
+
+		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+			continue;
+		if (++surveyor->entries > SURVEY_MAX_ENTRIES)
+			return fail(surveyor->error, -E2BIG,
+				    "the policy's patterns cover more than %d files",
+				    SURVEY_MAX_ENTRIES);
+		automaton_step(automaton, &walk, entry->d_name, strlen(entry->d_name));
+		given = walk.flags & ~walk.parent_flags & surveyor->sought;
+		if (!given && !may_be_directory)
+			continue;
+		path = path_join(directory, entry->d_name);
+		if (given)
+			note(surveyor, path, &walk, given,
+			     &surveyor->rules->paths
+				      .items[automaton_rule(automaton, walk.state, given)]);
+		if (entry->d_type == DT_UNKNOWN &&
+		    (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode)))
+			continue;
+		if (may_be_directory && worth_entering(surveyor, path, walk))
+			code = scan(surveyor, path, &walk, depth + 1);
+	}
+	return code;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return path_compare(*(char *const *)a, *(char *const *)b);
+}
+
+/* A scan finds the matches of all rules, so patterns with the same root share one. */
+static int scan_all(struct surveyor *surveyor, strings *roots)
+{
+	const char *done = NULL;
+
+	if (roots->count)
+		qsort(roots->items, roots->count, sizeof(char *), compare_paths);
+	vec_each(root, roots) {
+		struct walk walk = walk_to(surveyor, *root);
+		bool repeated = done && strcmp(done, *root) == 0;
+		int code = !repeated && worth_entering(surveyor, *root, walk)
+				   ? scan(surveyor, *root, &walk, 0)
+				   : 0;
+
+		if (code < 0)
+			return code;
+		done = *root;
+	}
+	return 0;
+}
+
+/* Sorts, and joins the spots that share a path. */
+static void tidy(spots *list)
+{
+	size_t kept = 0;
+
+	if (list->count)
+		qsort(list->items, list->count, sizeof(struct spot), compare_paths);
+	for (size_t i = 0; i < list->count; i++) {
+		struct spot *spot = &list->items[i], *last = kept ? &list->items[kept - 1] : NULL;
+
+		if (!last || strcmp(last->path, spot->path) != 0) {
+			list->items[kept++] = *spot;
+			continue;
+		}
+		/* The rule that counts is the one that is hardest to tolerate a gap for. */
+		if (spot->flags && (!last->flags || !spot->rule->origin ||
+				    (last->rule->origin && last->rule->origin->builtin)))
+			last->rule = spot->rule;
+		last->flags |= spot->flags;
+		free(spot->path);
+	}
+	list->count = kept;
+}
+
+/* Landlock checks the right to execute on a program's loader too. */
+static void grant_loaders(struct surveyor *surveyor, const struct path_rule *rule)
+{
+	static const char *const loaders[] = { "/lib64/ld-linux-x86-64.so.2",
+					       "/lib/ld-linux-aarch64.so.1",
+					       "/lib/ld-musl-x86_64.so.1",
+					       "/lib/ld-musl-aarch64.so.1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(loaders); i++) {
+		AUTO_FREE char *path = realpath(loaders[i], NULL);
+		struct walk walk = walk_to(surveyor, path ? path : "/");
+
+		if (path && !(taken_by(walk.flags) & PATH_EXEC))
+			add_spot(&surveyor->survey->grants, path, PATH_EXEC, S_IFREG, &walk, rule);
+	}
+}
+
+static int find_grants(struct surveyor *surveyor)
+{
+	AUTO_STRINGS strings roots = { 0 };
+	const struct path_rule *library = NULL;
+
+	surveyor->sought = ALLOWANCES;
+	vec_each(rule, &surveyor->rules->paths) {
+		struct walk walk;
+
+		library = rule->flags == PATH_MAP ? rule : library;
+		if (!(rule->flags & ALLOWANCES) || starts_with(rule->prefix, "//") ||
+		    rule_is(rule, RULE_STREAM))
+			continue;
+		walk = walk_to(surveyor, rule->prefix);
+		if (rule->glob)
+			vec_push(&roots, copy_text(rule->prefix));
+		else
+			note(surveyor, rule->prefix, &walk, rule->flags, rule);
+	}
+	if (library)
+		grant_loaders(surveyor, library);
+	return scan_all(surveyor, &roots);
+}
+
+/* Adds the allowed trees that a pattern can match in. Returns whether there are any. */
+static bool add_overlaps(const struct surveyor *surveyor, const struct path_rule *rule,
+			 strings *roots)
+{
+	size_t before = roots->count;
+
+	if (left_by(walk_to(surveyor, rule->prefix).flags) & taken_by(rule->flags)) {
+		vec_push(roots, copy_text(rule->prefix));
+		return true;
+	}
+	vec_each(grant, &surveyor->survey->grants)
+		if (S_ISDIR(grant->mode) && grant->flags & taken_by(rule->flags) &&
+		    path_within(grant->path, rule->prefix) && walk_to(surveyor, grant->path).guard)
+			vec_push(roots, copy_text(grant->path));
+	return roots->count > before;
+}
+
+/* Climbs to the nearest directory that can be seen, and denies that in its stead. */
+static void widen_hidden(struct spot *hole)
+{
+	struct stat status = { 0 };
+
+	while (!hole->mode) {
+		char *parent = path_parent(hole->path);
+
+		free(hole->path);
+		hole->path = parent;
+		hole->flags = PATH_DENY;
+		hole->mode = lstat(parent, &status) == 0 ? status.st_mode : 0;
+	}
+}
+
+/* Renaming a directory would take a mask along, and leave the restricted name free. */
+static void pin_ancestors(struct surveyor *surveyor, struct spot hole)
+{
+	AUTO_FREE char *path = path_parent(hole.path);
+	struct walk walk = walk_to(surveyor, path);
+
+	while (left_by(walk.parent_flags) & PATH_WRITE) {
+		AUTO_FREE char *child = TAKE(path);
+		struct walk child_walk = walk;
+
+		path = path_parent(child);
+		walk = walk_to(surveyor, path);
+		if (child_walk.guard != walk.guard)
+			add_spot(&surveyor->survey->holes, child, 0, S_IFDIR, &child_walk,
+				 hole.rule);
+	}
+}
+
+static int find_holes(struct surveyor *surveyor)
+{
+	struct survey *survey = surveyor->survey;
+	AUTO_STRINGS strings roots = { 0 };
+	int code;
+
+	surveyor->sought = PATH_RESTRICTIONS;
+	vec_each(rule, &surveyor->rules->paths) {
+		struct walk walk;
+
+		if (!(rule->flags & PATH_RESTRICTIONS))
+			continue;
+		if (rule->glob) {
+			survey->open_to_late_names |= add_overlaps(surveyor, rule, &roots);
+			continue;
+		}
+		walk = walk_to(surveyor, rule->prefix);
+		note(surveyor, rule->prefix, &walk, rule->flags, rule);
+		survey->open_to_late_names |= taken_by(rule->flags) & left_by(walk.parent_flags) &&
+					      !rule_is(rule, RULE_PROTECTED);
+	}
+	code = scan_all(surveyor, &roots);
+	for (size_t i = 0, found = survey->holes.count; i < found; i++) {
+		widen_hidden(&survey->holes.items[i]);
+		pin_ancestors(surveyor, survey->holes.items[i]);
+	}
+	tidy(&survey->holes);
+	if (code == 0 && survey->holes.count > SURVEY_MAX_HOLES)
+		return fail(
+			surveyor->error, -E2BIG,
+			"more than %d existing paths are denied inside allowed trees; deny their directories instead",
+			SURVEY_MAX_HOLES);
+	return code;
+}
+
+int survey_take(struct survey *survey, const struct rules *rules, bool with_holes,
+		struct error *error)
+{
+	struct surveyor surveyor = { survey, rules, error };
+	int code = find_grants(&surveyor);
+
+	tidy(&survey->grants);
+	return code == 0 && with_holes ? find_holes(&surveyor) : code;
+}
+
+static void spots_free(spots *list)
+{
+	vec_each(spot, list)
+		free(spot->path);
+	free(list->items);
+}
+
+void survey_free(struct survey *survey)
+{
+	spots_free(&survey->grants);
+	spots_free(&survey->holes);
+	spots_free(&survey->absent);
+	*survey = (struct survey){ 0 };
+}
+
+/* A right given to a directory reaches all beneath it, so give it to the hole's siblings instead.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): it follows the paths of the holes.
+static int grant_around(const struct survey *survey, struct spot grant, spots *around,
+			struct error *error)
+{
+	uint16_t beneath = 0;
+	bool hides_directory = false;
+	const struct dirent *entry;
+	AUTO_DIR DIR *dir = NULL;
+
+	vec_each(hole, &survey->holes) {
+		if (hole->in_writable)
+			continue;
+		if (path_within(grant.path, hole->path)) {
+			grant.flags &= ~taken_by(hole->flags);
+		} else if (path_within(hole->path, grant.path)) {
+			beneath |= taken_by(hole->flags);
+			hides_directory |= hole->flags & PATH_DENY && S_ISDIR(hole->mode);
+		}
+	}
+	beneath &= grant.flags;
+	vec_push(around, { copy_text(grant.path),
+			   (grant.flags & ~beneath) |
+				   (beneath & PATH_READ && !hides_directory ? SPOT_LIST_ONLY : 0),
+			   grant.mode, false, grant.rule });
+	dir = beneath ? opendir(grant.path) : NULL;
+	if (beneath && !dir && errno != EACCES)
+		return fail_errno(error, "cannot list %s", grant.path);
+	while (dir && (entry = readdir(dir))) {
+		AUTO_FREE char *path = path_join(grant.path, entry->d_name);
+		struct stat status;
+
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+		    lstat(path, &status) == 0 && !S_ISLNK(status.st_mode) &&
+		    grant_around(survey,
+				 (struct spot){ path, beneath, status.st_mode, false, grant.rule },
+				 around, error) < 0)
+			return -EIO;
+	}
+	return 0;
+}
+
+int survey_grant_around_holes(struct survey *survey, struct error *error)
+{
+	spots around = { 0 };
+	int code = 0;
+
+	vec_each(grant, &survey->grants)
+		code = code < 0 ? code : grant_around(survey, *grant, &around, error);
+	spots_free(&survey->grants);
+	survey->grants = around;
+	return code;
+}

@@ -1,0 +1,48 @@
+/* What the rules mean for the files that exist now. Landlock and mounts work on those, not on
+ * names. */
+#pragma once
+
+#include "policy/rules.h"
+
+#define SURVEY_MAX_ENTRIES 5000000
+#define SURVEY_MAX_HOLES 10000
+#define SURVEY_MAX_DEPTH 500
+
+struct spot {
+	char *path;
+	uint16_t flags; /* of enum path_flag */
+	mode_t mode;
+	bool in_writable; /* its parent is writable */
+	const struct path_rule *rule;
+};
+
+typedef VEC(struct spot) spots;
+
+struct survey {
+	spots grants; /* in path order */
+	/*
+	 * Restricted paths inside allowed trees, in path order. One with no flags is a directory
+	 * that leads to such a path, and so has to keep its name.
+	 */
+	spots holes;
+	spots absent; /* restricted paths that the tool could create */
+	bool open_to_late_names;
+};
+
+/* With BPF LSM the restrictions hold by name, and there is no need for `with_holes`. */
+int survey_take(struct survey *survey, const struct rules *rules, bool with_holes,
+		struct error *error);
+void survey_free(struct survey *survey);
+
+/* Replaces each grant that has holes with grants for all that is around them. */
+int survey_grant_around_holes(struct survey *survey, struct error *error);
+
+/* For a grant: files may be read, but directories not listed. */
+#define SPOT_UNLISTED (1 << PATH_FLAG_BITS)
+/* For a grant: only listing. */
+#define SPOT_LIST_ONLY (2 << PATH_FLAG_BITS)
+
+static inline bool rule_is(const struct path_rule *rule, const char *key)
+{
+	return __builtin_strcmp(rule->cause.key, key) == 0;
+}

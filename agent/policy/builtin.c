@@ -3,8 +3,23 @@
 
 #include <string.h>
 
-#define PRESETS(each) each(base, "base") each(workspace, "workspace")
-#define FRAGMENTS(each) each(secrets, "secrets")
+// clang-format off
+#define PRESETS(each) \
+	each(base, "base") \
+	each(workspace, "workspace") \
+	each(restrictive, "restrictive") \
+	each(standard, "standard") \
+	each(permissive, "permissive") \
+	each(isolated, "isolated") \
+	each(python, "python")
+#define FRAGMENTS(each) \
+	each(secrets, "secrets") \
+	each(npm, "npm") \
+	each(pip, "pip") \
+	each(cargo, "cargo") \
+	each(go, "go") \
+	each(git_push, "git-push")
+// clang-format on
 
 #define EMBED(symbol, name)                                                                        \
 	extern const char policy_text_##symbol[] __attribute__((visibility("hidden")));            \

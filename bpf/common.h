@@ -40,6 +40,9 @@ struct {
 struct task_state {
 	__u64 writing_mount;
 	__u64 reported_call;
+	__u64 growing_to;
+	__u64 creating;
+	bool linking;
 };
 
 struct {
@@ -93,6 +96,9 @@ int cgroup_within(__u64 cgroup, __u64 key);
 /* access.bpf.c */
 int access_enforce(__u64 key, struct access *access);
 int access_report(__u64 key, struct access *access, __u32 source, __u32 flags);
+
+/* metadata.bpf.c */
+extern const volatile bool setattr_has_idmap;
 
 /* call.bpf.c */
 extern const volatile bool watching_calls; /* sys_exit will see each failure once more */

@@ -15,6 +15,9 @@ struct qstr {
 
 struct inode {
 	__u16 i_mode;
+	unsigned int i_nlink;
+	__s64 i_size;
+	__u64 i_blocks;
 	struct super_block *i_sb;
 };
 
@@ -57,12 +60,15 @@ struct path {
 
 struct file {
 	struct path f_path;
+	struct inode *f_inode;
 	unsigned int f_flags;
 	unsigned int f_mode;
 };
 
 struct iattr {
 	unsigned int ia_valid;
+	__s64 ia_size;
+	struct file *ia_file;
 };
 
 struct linux_binprm {

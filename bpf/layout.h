@@ -5,12 +5,22 @@
 
 #include "verdict.h"
 
+enum direction {
+	DIRECTION_OUT,
+	DIRECTION_IN,
+};
+
 /* An entry of the `sandboxes` map, whose key is the id of the sandbox's cgroup. */
 struct sandbox {
 	__u64 key;
 	__u32 first_cell; /* where its automaton starts in the `cells` map */
 	__u32 flags;
+	__s64 max_bytes; /* 0 for no limit */
+	__s64 max_files;
 	/* Counted by the kernel. */
+	__s64 bytes;
+	__s64 files;
+	__u64 throttled[2]; /* packets dropped, by enum direction */
 	__u64 lost;
 	__u64 forks;
 	__u64 execs;
@@ -18,6 +28,19 @@ struct sandbox {
 
 enum sandbox_flag {
 	SANDBOX_EXEC_RULES = 1 << 0,
+};
+
+#define DNS_PORT 53
+
+/* What the cgroup programs know of their sandbox. It is kept with the cgroup, under its id. */
+struct attachment {
+	__u64 key;
+	__u64 bytes_per_second; /* 0 for no limit */
+	__u64 paid_until[2];	/* by enum direction */
+	__u16 resolver_ports[2]
+			    [2]; /* on loopback: by IPv4 or not, then by TCP or not; 0 for none */
+	__u32 steers_all;	 /* also look-ups at an address that the policy allows */
+	__u32 padding;
 };
 
 /* IPv4 addresses are held in their IPv4-mapped form. */
@@ -31,6 +54,10 @@ enum network_list {
 	NETWORK_ALLOWED,
 	NETWORK_DENIED,
 	NETWORK_LISTEN,
+	/* The resolver fills these. */
+	NETWORK_LEARNED,
+	NETWORK_LEARNED_DENIED, /* a port that deniedDomains takes from a learned address */
+	NETWORK_RESOLVED,	/* every learned address, whatever its ports */
 };
 
 /* A key of the `network` trie. Everything before the address always matches in full. */
@@ -73,7 +100,8 @@ enum subject {
 	SUBJECT_ENDPOINT,
 	SUBJECT_SOCKET, /* a kind of socket */
 	SUBJECT_TASK,
-	SUBJECT_CALL, /* a failed syscall, with the paths that its arguments name */
+	SUBJECT_LOOKUP, /* not a denial: which process is asking the resolver from a port */
+	SUBJECT_CALL,	/* a failed syscall, with the paths that its arguments name */
 };
 
 enum event_flag {

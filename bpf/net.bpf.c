@@ -17,6 +17,13 @@ __noinline int endpoint_listed(__u64 key, __u32 list, struct endpoint *endpoint)
 	return bpf_map_lookup_elem(&network, &wanted) != NULL;
 }
 
+__noinline int endpoint_allowed(__u64 key, struct endpoint *endpoint)
+{
+	return endpoint_listed(key, NETWORK_ALLOWED, endpoint) ||
+	       (endpoint_listed(key, NETWORK_LEARNED, endpoint) &&
+		!endpoint_listed(key, NETWORK_LEARNED_DENIED, endpoint));
+}
+
 __noinline int endpoint_refuse(__u64 key, __u32 operation, struct endpoint *endpoint, __u32 flags)
 {
 	__u32 slot;
@@ -91,17 +98,77 @@ static __always_inline struct flow flow_of(struct bpf_sock_addr *call, int famil
 	return flow;
 }
 
-/*
- * What was judged is what the kernel must use: with its socket bound to some address, it would
- * take the unspecified one to mean that one instead.
- */
-static __always_inline void set_destination(volatile struct bpf_sock_addr *call, int family,
-					    const struct endpoint *to)
+static __always_inline void set_endpoint(volatile struct bpf_sock_addr *call, int family,
+					 const struct endpoint *endpoint)
 {
-	if (family == AF_INET)
-		call->user_ip4 = to->address[3];
-	else
-		call->user_ip6[3] = to->address[3];
+	call->user_port = bpf_htons(endpoint->port);
+	if (family == AF_INET) {
+		call->user_ip4 = endpoint->address[3];
+		return;
+	}
+	call->user_ip6[0] = endpoint->address[0];
+	call->user_ip6[1] = endpoint->address[1];
+	call->user_ip6[2] = endpoint->address[2];
+	call->user_ip6[3] = endpoint->address[3];
+}
+
+/* Sends a look-up to the sandbox's resolver, whichever name server it was meant for. */
+static __always_inline bool steer(struct bpf_sock_addr *call, int family, struct flow *flow)
+{
+	struct endpoint resolver = resolver_endpoint(is_ipv4(&flow->to), flow->protocol);
+	const struct attachment *own = attachment();
+	struct socket_state *state;
+
+	if (flow->to.port != DNS_PORT || !resolver.port ||
+	    (!own->steers_all && endpoint_listed(own->key, NETWORK_ALLOWED, &flow->to)))
+		return false;
+	state = bpf_sk_storage_get(&sockets, call->sk, 0, 0);
+	if (!state)
+		return false;
+	state->name_server = given_endpoint(call, family);
+	set_endpoint(call, family, &resolver);
+	return true;
+}
+
+/* Resolver libraries drop an answer that does not come from the server that they asked. */
+static __always_inline int disguise(struct bpf_sock_addr *call, int family)
+{
+	struct endpoint peer = given_endpoint(call, family);
+	struct socket_state *state;
+
+	if (!is_resolver(&peer, call->protocol))
+		return ALLOW;
+	state = bpf_sk_storage_get(&sockets, call->sk, 0, 0);
+	if (state && state->name_server.port)
+		set_endpoint(call, family, &state->name_server);
+	return ALLOW;
+}
+
+SEC("cgroup/recvmsg4") int net_receive4(struct bpf_sock_addr *call)
+{
+	return disguise(call, AF_INET);
+}
+
+SEC("cgroup/recvmsg6") int net_receive6(struct bpf_sock_addr *call)
+{
+	return disguise(call, AF_INET6);
+}
+
+SEC("cgroup/getpeername4") int net_peer4(struct bpf_sock_addr *call)
+{
+	return disguise(call, AF_INET);
+}
+
+SEC("cgroup/getpeername6") int net_peer6(struct bpf_sock_addr *call)
+{
+	return disguise(call, AF_INET6);
+}
+
+/* getaddrinfo() connects datagram sockets only to sort its answers. net_egress judges any use. */
+static __always_inline bool is_route_query(__u64 key, struct flow *flow, enum operation operation)
+{
+	return operation == OP_NET_CONNECT && flow->protocol == IPPROTO_UDP &&
+	       endpoint_listed(key, NETWORK_RESOLVED, &flow->to);
 }
 
 static __always_inline int judge(struct bpf_sock_addr *call, int family, enum operation operation)
@@ -113,8 +180,10 @@ static __always_inline int judge(struct bpf_sock_addr *call, int family, enum op
 	/* No address was given, so the socket's own peer applies, and net_egress judges that. */
 	if (operation == OP_NET_SEND && !flow.to.port)
 		return ALLOW;
+	if (steer(call, family, &flow))
+		return ALLOW;
 	reach = judge_flow(call, key, &flow);
-	if (reach == REACH_REFUSED) {
+	if (reach == REACH_REFUSED && !is_route_query(key, &flow, operation)) {
 		endpoint_refuse(key, operation, &flow.to, 0);
 		return REFUSE;
 	}
@@ -123,7 +192,9 @@ static __always_inline int judge(struct bpf_sock_addr *call, int family, enum op
 		bpf_set_retval(-ECONNREFUSED);
 		return REFUSE;
 	}
-	set_destination(call, family, &flow.to);
+	/* For a bound socket, the kernel would read the unspecified address as that socket's own.
+	 */
+	set_endpoint(call, family, &flow.to);
 	return ALLOW;
 }
 

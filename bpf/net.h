@@ -16,15 +16,16 @@ struct {
 	__type(value, __u8);
 } network __weak SEC(".maps");
 
-/* The key of the sandbox whose cgroup a program is attached to. No task is needed to find it. */
+/* The sandbox whose cgroup a program is attached to. No task is needed to find it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_CGROUP_STORAGE);
 	__type(key, __u64);
-	__type(value, __u64);
+	__type(value, struct attachment);
 } attachments __weak SEC(".maps");
 
 struct socket_state {
 	__u64 sandbox;
+	struct endpoint name_server; /* the one that the socket believes it is talking to */
 };
 
 struct {
@@ -63,11 +64,17 @@ enum receiver {
 
 /* net.bpf.c */
 int endpoint_listed(__u64 key, __u32 list, struct endpoint *endpoint);
+int endpoint_allowed(__u64 key, struct endpoint *endpoint);
 int endpoint_refuse(__u64 key, __u32 operation, struct endpoint *endpoint, __u32 flags);
+
+static __always_inline struct attachment *attachment(void)
+{
+	return bpf_get_local_storage(&attachments, 0);
+}
 
 static __always_inline __u64 attached_sandbox(void)
 {
-	return *(__u64 *)bpf_get_local_storage(&attachments, 0);
+	return attachment()->key;
 }
 
 static __always_inline struct endpoint ipv4_endpoint(__u32 address, __u16 port)
@@ -87,6 +94,25 @@ static __always_inline bool is_loopback(const struct endpoint *endpoint)
 		return bpf_ntohl(endpoint->address[3]) >> 24 == 127;
 	return !(endpoint->address[0] | endpoint->address[1] | endpoint->address[2] |
 		 (endpoint->address[3] ^ bpf_htonl(1)));
+}
+
+/* Where the sandbox's resolver listens. Its port is 0 if it does not. */
+static __always_inline struct endpoint resolver_endpoint(bool ipv4, __u32 protocol)
+{
+	const struct attachment *own = attachment();
+	const __u16 *ports = ipv4 ? own->resolver_ports[1] : own->resolver_ports[0];
+	__u16 port = protocol == IPPROTO_TCP ? ports[1] : ports[0];
+
+	return ipv4 ? ipv4_endpoint(bpf_htonl(0x7f000001), port)
+		    : (struct endpoint){ { 0, 0, 0, bpf_htonl(1) }, port };
+}
+
+static __always_inline bool is_resolver(const struct endpoint *endpoint, __u32 protocol)
+{
+	struct endpoint resolver = resolver_endpoint(is_ipv4(endpoint), protocol);
+
+	return resolver.port && endpoint->port == resolver.port && is_loopback(endpoint) &&
+	       endpoint->address[3] == resolver.address[3];
 }
 
 static __always_inline struct caller caller_of(__u64 key, const struct endpoint *remote,
@@ -144,9 +170,11 @@ static __always_inline enum reach judge_flow(void *context, __u64 key, struct fl
 	struct caller caller = caller_of(key, &flow->to, flow->from.port);
 	enum receiver receiver;
 
+	if (is_resolver(&flow->to, flow->protocol))
+		return REACH_ALLOWED;
 	if (!key || endpoint_listed(key, NETWORK_DENIED, &flow->to))
 		return REACH_REFUSED;
-	if (endpoint_listed(key, NETWORK_ALLOWED, &flow->to))
+	if (endpoint_allowed(key, &flow->to))
 		return REACH_ALLOWED;
 	if (flow->protocol == IPPROTO_UDP && bpf_map_lookup_elem(&callers, &caller))
 		return REACH_ALLOWED;

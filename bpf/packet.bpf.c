@@ -2,48 +2,89 @@
 #include "net.h"
 
 #define ETH_P_IP 0x0800
-#define TCP_FLAGS_OFFSET 13
+
 #define TCP_SYN 0x02
 #define TCP_ACK 0x10
 
-/*
- * Reads the packet's addresses. Returns 1 for a datagram or the start of a connection, 0 for the
- * rest of a connection, and a negative number for anything else. That includes IPv6 extension
- * headers, since a routing header sends a packet by way of any host that it likes.
- */
-static __always_inline int read_flow(struct __sk_buff *packet, struct flow *flow)
+#define NANOSECONDS 1000000000ull
+/* TCP waits 200 ms and more after a loss, and has to be able to make up for that time. */
+#define BURST_NS 400000000ull
+#define DROP_CONGESTED 2 /* on the way out, unlike REFUSE, this is no error to the sender */
+
+enum kind {
+	KIND_OPENING, /* a datagram, or the start of a connection */
+	KIND_FOLLOWING,
+	/* This includes IPv6 extension headers: a routing header sends a packet by way of any host.
+	 */
+	KIND_OTHER,
+};
+
+static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow *flow,
+					   __u32 *payload)
 {
 	__u32 header[10], offset = sizeof(header);
-	__u16 ports[2];
-	__u8 flags;
+	struct {
+		__u16 ports[2];
+		__u32 numbers[2];
+		__u8 words, flags;
+	} transport = { 0 };
 
 	if (packet->protocol == bpf_htons(ETH_P_IP)) {
 		if (bpf_skb_load_bytes(packet, 0, header, 20))
-			return -1;
+			return KIND_OTHER;
 		offset = (bpf_ntohl(header[0]) >> 24 & 0xf) * 4;
 		flow->protocol = bpf_ntohl(header[2]) >> 16 & 0xff;
 		flow->from = ipv4_endpoint(header[3], 0);
 		flow->to = ipv4_endpoint(header[4], 0);
 	} else {
 		if (bpf_skb_load_bytes(packet, 0, header, sizeof(header)))
-			return -1;
+			return KIND_OTHER;
 		flow->protocol = bpf_ntohl(header[1]) >> 8 & 0xff;
 		__builtin_memcpy(flow->from.address, &header[2], sizeof(flow->from.address));
 		__builtin_memcpy(flow->to.address, &header[6], sizeof(flow->to.address));
 	}
-	if (flow->protocol == IPPROTO_TCP) {
-		if (bpf_skb_load_bytes(packet, offset + TCP_FLAGS_OFFSET, &flags, 1))
-			return -1;
-		if ((flags & (TCP_SYN | TCP_ACK)) != TCP_SYN)
-			return 0;
-	} else if (flow->protocol != IPPROTO_UDP) {
-		return -1;
+	if ((flow->protocol != IPPROTO_TCP && flow->protocol != IPPROTO_UDP) ||
+	    bpf_skb_load_bytes(packet, offset, &transport,
+			       flow->protocol == IPPROTO_TCP ? sizeof(transport)
+							     : sizeof(transport.ports)))
+		return KIND_OTHER;
+	flow->from.port = bpf_ntohs(transport.ports[0]);
+	flow->to.port = bpf_ntohs(transport.ports[1]);
+	*payload = packet->len - offset - (transport.words >> 4) * 4;
+	return flow->protocol == IPPROTO_UDP || (transport.flags & (TCP_SYN | TCP_ACK)) == TCP_SYN
+		       ? KIND_OPENING
+		       : KIND_FOLLOWING;
+}
+
+/* Each packet moves the time up to which the sandbox has used its share. TCP adapts to the drops.
+ */
+static __always_inline bool over_rate(enum direction direction, struct endpoint *local,
+				      struct endpoint *remote, __u32 payload)
+{
+	struct attachment *own = attachment();
+	__u64 key = own->key, now;
+	struct sandbox *sandbox;
+
+	if (!own->bytes_per_second || !payload)
+		return false;
+	/* What stays inside the sandbox is not network use. */
+	if (is_loopback(remote) && !endpoint_allowed(key, remote) &&
+	    !endpoint_listed(key, NETWORK_LISTEN, local))
+		return false;
+	now = bpf_ktime_get_ns();
+	if (own->paid_until[direction] > now) {
+		sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+		if (sandbox)
+			__sync_fetch_and_add(&sandbox->throttled[direction], 1);
+		return true;
 	}
-	if (bpf_skb_load_bytes(packet, offset, ports, sizeof(ports)))
-		return -1;
-	flow->from.port = bpf_ntohs(ports[0]);
-	flow->to.port = bpf_ntohs(ports[1]);
-	return 1;
+	if (!own->paid_until[direction])
+		own->paid_until[direction] = now;
+	else if (own->paid_until[direction] < now - BURST_NS)
+		own->paid_until[direction] = now - BURST_NS;
+	__sync_fetch_and_add(&own->paid_until[direction],
+			     payload * NANOSECONDS / own->bytes_per_second);
+	return false;
 }
 
 /* Reads both forms first. Given the choice, clang computes an address, which the verifier forbids.
@@ -59,60 +100,82 @@ static __always_inline struct endpoint peer_of(volatile struct bpf_sock *socket,
 	return ipv4 ? short_form : long_form;
 }
 
+/* The resolver answers only ports that it has been told of, and logs the process behind each. */
+static __always_inline void announce_lookup(__u64 key, const struct flow *flow)
+{
+	__u32 slot;
+	struct draft *draft =
+		draft_begin(&slot, key, SUBJECT_LOOKUP, SOURCE_RESOLVER, OP_NET_RESOLVE);
+
+	if (draft) {
+		draft->event.endpoint = flow->from;
+		draft_submit(slot);
+	}
+}
+
 /*
  * A connected socket was judged when it connected, but its loopback peer may have closed since, and
  * an outsider taken the port. The socket's address counts, as NAT has already changed the packet's.
  */
-SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
+static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struct flow *flow)
 {
-	struct flow flow = { 0 };
-	int kind = read_flow(packet, &flow);
 	struct bpf_sock *socket = packet->sk;
-	__u64 key;
 
-	if (!kind)
-		return ALLOW;
-	key = attached_sandbox();
-	if (kind > 0 && socket) {
-		if (!socket->dst_port)
-			return ALLOW;
-		flow.to = peer_of(socket, is_ipv4(&flow.to));
-		if (judge_flow(packet, key, &flow) != REACH_REFUSED)
-			return ALLOW;
+	if (is_resolver(&flow->to, flow->protocol)) {
+		announce_lookup(key, flow);
+		return true;
 	}
-	endpoint_refuse(key, OP_NET_SEND, &flow.to, 0);
-	return REFUSE;
+	if (!socket || socket->state == BPF_TCP_CLOSE)
+		return socket;
+	flow->to = peer_of(socket, is_ipv4(&flow->to));
+	return judge_flow(packet, key, flow) != REACH_REFUSED;
 }
 
-static __always_inline bool admits(struct __sk_buff *packet, __u64 key, struct flow *flow)
+SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
+{
+	__u64 key = attached_sandbox();
+	struct flow flow = { 0 };
+	__u32 payload = 0;
+	enum kind kind = read_flow(packet, &flow, &payload);
+
+	if (kind == KIND_OTHER || (kind == KIND_OPENING && !may_leave(packet, key, &flow))) {
+		endpoint_refuse(key, OP_NET_SEND, &flow.to, 0);
+		return REFUSE;
+	}
+	return over_rate(DIRECTION_OUT, &flow.from, &flow.to, payload) ? DROP_CONGESTED : ALLOW;
+}
+
+static __always_inline bool may_enter(struct __sk_buff *packet, __u64 key, struct flow *flow)
 {
 	struct flow reply = { flow->to, flow->from, flow->protocol };
 	struct caller caller = caller_of(key, &flow->from, flow->to.port);
+	bool datagram = flow->protocol == IPPROTO_UDP;
 	__u8 present = 1;
 
+	if (datagram && is_resolver(&flow->from, IPPROTO_UDP))
+		return true;
 	if (endpoint_listed(key, NETWORK_DENIED, &flow->from))
 		return false;
 	if (endpoint_listed(key, NETWORK_LISTEN, &flow->to)) {
-		if (flow->protocol == IPPROTO_UDP)
+		if (datagram)
 			bpf_map_update_elem(&callers, &caller, &present, BPF_ANY);
 		return true;
 	}
-	if (flow->protocol == IPPROTO_UDP && endpoint_listed(key, NETWORK_ALLOWED, &flow->from))
+	if (datagram && endpoint_allowed(key, &flow->from))
 		return true;
 	return is_loopback(&flow->from) && find_receiver(packet, key, &reply) == RECEIVER_OWN;
 }
 
 SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
 {
+	__u64 key = attached_sandbox();
 	struct flow flow = { 0 };
-	int kind = read_flow(packet, &flow);
-	__u64 key;
+	__u32 payload = 0;
+	enum kind kind = read_flow(packet, &flow, &payload);
 
-	if (!kind)
-		return ALLOW;
-	key = attached_sandbox();
-	if (kind > 0 && admits(packet, key, &flow))
-		return ALLOW;
-	endpoint_refuse(key, OP_NET_BIND, &flow.to, EVENT_NO_PROCESS);
-	return REFUSE;
+	if (kind == KIND_OTHER || (kind == KIND_OPENING && !may_enter(packet, key, &flow))) {
+		endpoint_refuse(key, OP_NET_BIND, &flow.to, EVENT_NO_PROCESS);
+		return REFUSE;
+	}
+	return over_rate(DIRECTION_IN, &flow.to, &flow.from, payload) ? REFUSE : ALLOW;
 }

@@ -86,8 +86,9 @@ __noinline int draft_submit(__u32 slot)
 		return 0;
 	add_process(slot, &draft->event);
 	used = draft->used;
-	if (used > sizeof(draft->parts) ||
-	    bpf_ringbuf_output(&events, &draft->event, sizeof(draft->event) + used, 0))
+	if ((used > sizeof(draft->parts) ||
+	     bpf_ringbuf_output(&events, &draft->event, sizeof(draft->event) + used, 0)) &&
+	    draft->event.subject != SUBJECT_LOOKUP)
 		count_loss(draft->event.sandbox);
 	draft->busy = 0;
 	return 0;

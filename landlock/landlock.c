@@ -133,13 +133,12 @@ int landlock_allow(const struct landlock *ruleset, int fd, unsigned int rights)
 			   : 0;
 }
 
-int landlock_allow_port(const struct landlock *ruleset, enum landlock_feature feature,
-			uint16_t port)
+int landlock_allow_port(const struct landlock *ruleset, unsigned int features, uint16_t port)
 {
 	struct {
 		uint64_t access;
 		uint64_t port;
-	} rule = { handled_at(LANDLOCK_ABI_UDP, feature).ports & ruleset->ports, port };
+	} rule = { handled_at(LANDLOCK_ABI_UDP, features).ports & ruleset->ports, port };
 
 	return rule.access ? result(syscall(SYS_landlock_add_rule, ruleset->fd, RULE_NET_PORT,
 					    &rule, 0))

@@ -43,8 +43,7 @@ void landlock_close(struct landlock *ruleset);
 
 /* Gives rights to a file, or to all beneath a directory. Rights that do not fit it are dropped. */
 int landlock_allow(const struct landlock *ruleset, int fd, unsigned int rights);
-int landlock_allow_port(const struct landlock *ruleset, enum landlock_feature feature,
-			uint16_t port);
+int landlock_allow_port(const struct landlock *ruleset, unsigned int features, uint16_t port);
 
 /* Confines the calling thread, which has to have no_new_privs. */
 int landlock_enforce(const struct landlock *ruleset);

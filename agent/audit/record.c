@@ -39,6 +39,9 @@ void denial_free(struct denial *denial)
 {
 	free(denial->target);
 	free(denial->destination);
+	free(denial->address);
+	free(denial->domain);
+	free(denial->limit);
 	json_decref(denial->process);
 }
 
@@ -93,6 +96,8 @@ json_t *record_from_denial(const struct denial *denial, json_t *common)
 	json_set_bytes(record, "target", denial->target);
 	if (denial->destination)
 		json_set_bytes(record, "destination", denial->destination);
+	json_object_update_new(record, json_pack("{ss* ss*}", "address", denial->address, "domain",
+						 denial->domain));
 	if (denial->signal)
 		json_object_set_new(record, "signal", json_integer(denial->signal));
 	json_object_set_new(record, "tags",

@@ -37,6 +37,9 @@ struct denial {
 	char *target;
 	char *destination;   /* of a rename or a link */
 	bool at_destination; /* that is the end which the rule refuses */
+	char *address;	     /* that a name resolved to */
+	char *domain;	     /* that an address was learned for */
+	char *limit;	     /* holds the cause's entry, for a limit */
 	struct cause cause;
 	bool inferred;
 	bool partial;

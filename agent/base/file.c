@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/process.h"
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -189,4 +190,11 @@ int remove_tree(const char *path)
 		idle = serial == before ? idle + 1 : 0;
 	}
 	return code;
+}
+
+int remove_tree_as(const char *path, uid_t uid, gid_t gid)
+{
+	BORROWED struct file_rights before = borrow_file_rights(uid, gid);
+
+	return remove_tree(path);
 }

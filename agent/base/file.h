@@ -23,3 +23,6 @@ int make_directories(const char *path, mode_t mode);
 
 /* Removes a tree of any depth, whatever its modes, without following symlinks. */
 int remove_tree(const char *path);
+
+/* The same with the rights of its owner, who could otherwise trick root into removing more. */
+int remove_tree_as(const char *path, uid_t uid, gid_t gid);

@@ -70,6 +70,9 @@ int command_doctor(int argc, char **argv)
 		return complain(
 			EXIT_USAGE,
 			"doctor looks at the host alone; `pinfold policy check` looks at a policy");
+	/* Asking for limits is how to learn which of them have a cgroup. */
+	setup.rules.limits[LIMIT_CPU] = setup.rules.limits[LIMIT_MEMORY] =
+		setup.rules.limits[LIMIT_PROCESSES] = 1;
 	if (setup_find_level(&setup) < 0)
 		return complain(EXIT_NO, "%s", setup.error.text);
 

@@ -76,6 +76,22 @@ static int ask_path(struct setup *setup, struct question *question, const char *
 	return 0;
 }
 
+static int ask_domain(struct setup *setup, struct question *question, const char *target)
+{
+	bool resolves = question->operation == OP_NET_RESOLVE;
+	struct domain domain;
+
+	if (domain_parse(target, &domain, &setup->error) < 0 || domain.name[0] == '*' ||
+	    resolves == !!domain.port)
+		return fail(
+			&setup->error, -EINVAL, "\"%.80s\" is not %s", target,
+			resolves
+				? "a name such as example.com"
+				: "a host and a port, such as example.com:443, 192.0.2.7:443 or [::1]:5432");
+	question->verdict = rules_judge_domain(&setup->rules, domain.name, domain.port);
+	return 0;
+}
+
 static int ask_endpoint(struct setup *setup, struct question *question, const char *target)
 {
 	int64_t port;
@@ -85,6 +101,8 @@ static int ask_endpoint(struct setup *setup, struct question *question, const ch
 				       : copy_text(target);
 	struct range range;
 
+	if (question->operation != OP_NET_BIND && range_parse(full, &range, &setup->error) < 0)
+		return ask_domain(setup, question, target);
 	if (range_parse(full, &range, &setup->error) < 0 || range.bits != 128 ||
 	    !range.endpoint.port)
 		return fail(
@@ -143,6 +161,8 @@ static int ask(struct setup *setup, struct question *question, const char *targe
 	case OP_NET_SEND:
 	case OP_NET_BIND:
 		return ask_endpoint(setup, question, target);
+	case OP_NET_RESOLVE:
+		return ask_domain(setup, question, target);
 	case OP_PROCESS_SYSCALL:
 		return ask_syscall(setup, question, target);
 	case OP_PROCESS_CAPABILITY:

@@ -69,9 +69,10 @@ int setup_find_level(struct setup *setup)
 	code = agent_embed(&setup->agent, &setup->error);
 	if (code == 0)
 		code = message_call(setup->agent.socket,
-				    json_pack("{ss ss ss sI}", "request", "hello", "highest",
+				    json_pack("{ss ss ss so sI}", "request", "hello", "highest",
 					      level_names[options->highest], "lowest",
-					      level_names[options->lowest], "cells",
+					      level_names[options->lowest], "limits",
+					      limits_to_json(setup->rules.limits), "cells",
 					      (json_int_t)setup->rules.automaton.cells.count),
 				    -1, &setup->greeting, &setup->error);
 	if (code < 0)
@@ -84,6 +85,8 @@ int setup_find_level(struct setup *setup)
 			    json_get_text(json_array_get(proofs, json_array_size(proofs) - 1),
 					  "detail"));
 	setup->plan.level = (enum level)level;
+	limits_from_json(setup->plan.cgroup_limits,
+			 json_object_get(setup->greeting, "cgroupLimits"));
 	return 0;
 }
 

@@ -11,6 +11,16 @@
 
 #define SHOWN 10
 
+static const char *const limit_hints[LIMIT_COUNT] = {
+	[LIMIT_CPU] = "the CPU limit slowed the command; raise it with --cpus",
+	[LIMIT_MEMORY] = "the memory limit killed a process; raise it with --memory",
+	[LIMIT_PROCESSES] = "the process limit refused a fork; raise it with --max-processes",
+	[LIMIT_DISK] = "the disk limit refused a write; raise filesystem.maxDiskUsage",
+	[LIMIT_FILES] = "the file limit refused a new file; raise filesystem.maxFileCount",
+	[LIMIT_BANDWIDTH] = "the bandwidth limit slowed the command; raise network.maxBandwidth",
+	[LIMIT_TIME] = "the time limit ended the command; raise it with --timeout",
+};
+
 void summary_print_gaps(const struct plan *plan)
 {
 	AUTO_FREE char *names = NULL;
@@ -86,7 +96,11 @@ static char *hint_for_default(const struct plan *plan, int operation, const char
 					   : copy_text("never allowed");
 	case OP_NET_BIND:
 		return flag_hint("--listen", strrchr(target, ':') + 1);
+	case OP_NET_RESOLVE:
+		return flag_hint("--allow-domain", target);
 	case OP_NET_UNIX:
+		if (path_within(target, "/run/nscd") || path_within(target, "/run/systemd/resolve"))
+			return copy_text("harmless: look-ups go to pinfold's resolver instead");
 		return flag_hint("--allow-socket", target);
 	case OP_PROCESS_SYSCALL:
 		return syscall_hint(target);
@@ -104,12 +118,21 @@ static char *hint_for(const struct plan *plan, const json_t *denial)
 
 	if (!strcmp(key, policy_keys[KEY_PROTECT_GIT].name))
 		return copy_text("allow with --allow-git-config");
-	if (!strcmp(key, policy_keys[KEY_MAX_EXECUTION_TIME].name))
-		return copy_text("the time limit ended the command; raise it with --timeout");
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (!strcmp(key, policy_keys[limit_table[limit].key].name))
+			return copy_text(limit_hints[limit]);
+	if (!strcmp(key, policy_keys[KEY_PRIVATE_RANGES].name))
+		return flag_hint("--private-range", json_get_text(denial, "address"));
 	if (!strcmp(key, RULE_PROTECTED))
 		return copy_text("never allowed");
 	if (strcmp(key, RULE_DEFAULT) != 0)
 		return format_text("denied by \"%s\" in %s", entry ? entry : "", key);
+	if (json_get_text(denial, "domain")) {
+		AUTO_FREE char *named =
+			format_text("%s%s", json_get_text(denial, "domain"), strrchr(target, ':'));
+
+		return flag_hint("--allow-domain", named);
+	}
 	if (json_get_bool(denial, "partial"))
 		return copy_text("no rule allows it");
 	return hint_for_default(

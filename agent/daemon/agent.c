@@ -30,8 +30,9 @@ static void on_events(void *owner)
 {
 	struct agent *agent = owner;
 
-	kernel_read_events(agent->kernel);
-	if (agent->session)
+	/* A look-up's refusals wait for the tick, so that they can share a record. */
+	if (kernel_read_events(agent->kernel) > 0 && agent->session &&
+	    agent->session->journal.repeatable == agent->session->last_record)
 		journal_flush(&agent->session->journal);
 }
 
@@ -47,12 +48,12 @@ static void on_tick(void *owner)
 int agent_make_cgroup(struct agent *agent, const char *name, json_t *note, struct cgroup *cgroup,
 		      struct error *error)
 {
-	AUTO_FREE char *mount = cgroup_mount(NULL), *parent = cgroup_of(agent->peer.pid, NULL),
-		       *relative = NULL, *path = NULL;
+	const char *mount = agent->placement.mount, *parent = agent->placement.parent;
+	AUTO_FREE char *relative = NULL, *path = NULL;
 	json_auto_t *owned = note;
 	int code;
 
-	if (!mount || !parent || strstr(parent, "/.."))
+	if (!parent)
 		return fail(error, -ENOENT, "cgroup v2 is not mounted");
 	relative = format_text("%s/pinfold-%s", strcmp(parent, "/") ? parent : "", name);
 	path = format_text("%s%s", mount, relative);
@@ -76,7 +77,8 @@ int agent_remove_cgroup(struct agent *agent, const char *name, struct cgroup *cg
 	cgroup_close(cgroup);
 	if (code < 0)
 		return code;
-	kernel_release(agent->kernel, key, rules);
+	if (agent->kernel)
+		kernel_release(agent->kernel, key, rules);
 	rundir_remove_note(&agent->rundir, name);
 	return 0;
 }
@@ -91,23 +93,28 @@ static int handle_hello(struct agent *agent, struct request *request)
 	int highest = level_named(request->body, "highest"),
 	    lowest = level_named(request->body, "lowest"), code;
 	long long cells = json_get_integer(request->body, "cells");
+	int64_t in_cgroups[LIMIT_COUNT] = { 0 };
 	json_t *proofs;
 
 	if (highest < 0 || lowest < 0 || cells < 0 || cells > AUTOMATON_MAX_CELLS)
 		return fail(&request->error, -EINVAL, "malformed greeting");
 	proofs = json_array();
+	limits_from_json(agent->limits, json_object_get(request->body, "limits"));
+	placement_find(&agent->placement, agent->peer.pid, agent->limits);
+	for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
+		in_cgroups[limit] = agent->placement.available[limit] ? agent->limits[limit] : 0;
 	agent_choose_level(agent, (enum level)highest, (enum level)lowest, (uint32_t)cells, proofs);
 	agent->greeted = true;
-	json_object_update_new(
-		request->reply,
-		json_pack("{ss so}", "level", level_names[agent->level], "proofs", proofs));
-	if (!agent->kernel)
-		return 0;
-	agent->events = (struct watch){ kernel_event_fd(agent->kernel), on_events, agent };
+	json_object_update_new(request->reply,
+			       json_pack("{ss so so}", "level", level_names[agent->level],
+					 "cgroupLimits", limits_to_json(in_cgroups), "proofs",
+					 proofs));
 	agent->tick = (struct watch){ -1, on_tick, agent };
-	code = loop_add(&agent->loop, &agent->events);
-	if (code == 0)
-		code = loop_add_timer(&agent->loop, &agent->tick, TICK_MS);
+	code = loop_add_timer(&agent->loop, &agent->tick, TICK_MS);
+	if (code == 0 && agent->kernel) {
+		agent->events = (struct watch){ kernel_event_fd(agent->kernel), on_events, agent };
+		code = loop_add(&agent->loop, &agent->events);
+	}
 	return code < 0 ? fail_code(&request->error, code, "cannot watch for events") : 0;
 }
 
@@ -173,6 +180,7 @@ static int serve(int client)
 		session_abandon(&agent);
 	rundir_remove(&agent.rundir);
 	kernel_close(agent.kernel);
+	placement_free(&agent.placement);
 	log_close(&agent.log);
 	return code;
 }

@@ -6,6 +6,7 @@
 #include "audit/log.h"
 #include "daemon/loop.h"
 #include "daemon/rundir.h"
+#include "kernel/controllers.h"
 #include "kernel/kernel.h"
 #include "policy/gaps.h"
 
@@ -19,6 +20,8 @@ struct agent {
 	struct watch tick;
 
 	bool greeted;
+	int64_t limits[LIMIT_COUNT]; /* those that the client announced */
+	struct placement placement;
 	enum level level;
 	enum collector collector;
 	struct kernel *kernel; /* NULL at `rootless` */
@@ -45,7 +48,7 @@ void agent_choose_level(struct agent *agent, enum level highest, enum level lowe
 			json_t *proofs);
 void agent_on_event(void *agent, const struct event *event, size_t size);
 
-/* Makes a cgroup beneath the client's own, whose limits and programs so go on binding it. */
+/* Makes the cgroup "pinfold-NAME", where the placement says. Takes the reference to `note`. */
 int agent_make_cgroup(struct agent *agent, const char *name, json_t *note, struct cgroup *cgroup,
 		      struct error *error);
 

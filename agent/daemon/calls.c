@@ -216,7 +216,11 @@ static unsigned int details_of(const struct call *call, const struct denial *den
 static bool find_source(const struct session *session, const struct call *call,
 			const struct event *event, struct denial *denial)
 {
-	bool by_restriction = strcmp(denial->cause.key, RULE_DEFAULT) != 0;
+	bool by_restriction =
+		strcmp(denial->cause.key, RULE_DEFAULT) != 0 ||
+		(denial->destination &&
+		 automaton_walk(&session->rules.automaton, denial->destination, NULL).flags &
+			 PATH_DENY);
 	uint32_t error = event->call.error;
 
 	denial->source = SOURCE_MOUNT;

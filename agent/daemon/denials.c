@@ -44,13 +44,17 @@ char *event_abstract_name(const struct event *event)
 	return format_text("@%.*s", event->lengths[PART_TARGET], part_start(event, PART_TARGET));
 }
 
-static json_t *process_of(const struct event *event)
+json_t *event_process(const struct event *event)
 {
 	AUTO_FREE char *exe = event_path(event, PART_EXE),
 		       *comm = must(strndup(event->comm, sizeof(event->comm)));
-	json_t *process = json_pack("{sI sI sI so}", "pid", (json_int_t)event->pid, "ppid",
-				    (json_int_t)event->ppid, "uid", (json_int_t)event->uid, "comm",
-				    json_text(comm));
+	json_t *process;
+
+	if (event->flags & EVENT_NO_PROCESS)
+		return NULL;
+	process = json_pack("{sI sI sI so}", "pid", (json_int_t)event->pid, "ppid",
+			    (json_int_t)event->ppid, "uid", (json_int_t)event->uid, "comm",
+			    json_text(comm));
 
 	json_set_bytes(process, "exe", exe);
 	return process;
@@ -76,6 +80,11 @@ static bool read_path(const struct session *session, const struct event *event,
 		denial->destination = event_path(event, PART_DESTINATION);
 	denial->partial = is_partial(event, PART_TARGET) || is_partial(event, PART_DESTINATION) ||
 			  event->details & DETAIL_PARENT_ONLY;
+	if (denial->operation == OP_RESOURCE_DISK || denial->operation == OP_RESOURCE_FILES) {
+		limits_describe(denial, &session->rules,
+				denial->operation == OP_RESOURCE_DISK ? LIMIT_DISK : LIMIT_FILES);
+		return true;
+	}
 	if (!denial->partial)
 		return denial_judge_paths(session, denial, event->details) || !denial->inferred;
 	if (event->path.refusal & PATH_RESTRICTIONS)
@@ -110,7 +119,14 @@ static void read_endpoint(const struct session *session, const struct event *eve
 	struct verdict verdict =
 		rules_judge_endpoint(&session->rules, denial->operation, event->endpoint);
 
+	const char *name = denial->operation == OP_NET_BIND
+				   ? NULL
+				   : learned_name(&session->resolver.learned, &event->endpoint);
+
 	denial->target = endpoint_to_text(&event->endpoint);
+	denial->domain = name ? copy_text(name) : NULL;
+	if (name && !strcmp(verdict.cause.key, RULE_DEFAULT))
+		verdict = rules_judge_domain(&session->rules, name, event->endpoint.port);
 	if (!verdict.allowed)
 		denial->cause = verdict.cause;
 }
@@ -125,7 +141,7 @@ bool denial_from_event(const struct session *session, const struct event *event,
 		.cause = { RULE_DEFAULT, NULL },
 		.inferred = event->flags & EVENT_INFERRED,
 		.time = event->time,
-		.process = event->flags & EVENT_NO_PROCESS ? NULL : process_of(event),
+		.process = event_process(event),
 	};
 	switch (event->subject) {
 	case SUBJECT_PATH:

@@ -9,6 +9,7 @@ bool denial_from_event(const struct session *session, const struct event *event,
 
 /* A part of the event as a path. An incomplete one starts with "...". */
 char *event_path(const struct event *event, enum event_part part);
+json_t *event_process(const struct event *event); /* NULL if it has none */
 char *event_abstract_name(const struct event *event);
 
 /* Names the rule behind a denial of its paths. Returns false if the rules would allow it. */

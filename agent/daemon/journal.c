@@ -40,11 +40,12 @@ void journal_add_loss(struct journal *journal, uint64_t count, const char *reaso
 	journal_add(journal, RECORD_EVENTS_LOST, loss(count, reason));
 }
 
-static void count_one_more(json_t *counted)
+static void count_more(json_t *counted, uint64_t times)
 {
 	if (counted)
-		json_object_set_new(counted, "count",
-				    json_integer(json_get_integer(counted, "count") + 1));
+		json_object_set_new(
+			counted, "count",
+			json_integer(json_get_integer(counted, "count") + (json_int_t)times));
 }
 
 /* Returns the entry that counts denials like this one, or NULL if there are too many kinds. */
@@ -54,7 +55,7 @@ static json_t *tally(struct journal *journal, const struct denial *denial, json_
 		format_text("%d %s", denial->operation, json_get_text(record, "target"));
 	json_t *entry = json_object_get(journal->distinct, key);
 
-	count_one_more(entry);
+	count_more(entry, 1);
 	if (entry || json_object_size(journal->distinct) >= JOURNAL_MAX_DISTINCT)
 		return entry;
 	entry = json_copy(record);
@@ -71,14 +72,23 @@ void journal_add_denial(struct journal *journal, const struct denial *denial)
 	journal->denials++;
 }
 
-bool journal_repeat_denial(struct journal *journal)
+bool journal_repeat_denial(struct journal *journal, uint64_t times)
 {
 	if (!journal->repeatable)
 		return false;
-	count_one_more(journal->repeatable);
-	count_one_more(journal->last_tally);
-	journal->denials++;
+	count_more(journal->repeatable, times);
+	count_more(journal->last_tally, times);
+	journal->denials += times;
 	return true;
+}
+
+bool journal_repeat_if_same(struct journal *journal, const struct denial *denial)
+{
+	json_auto_t *record = record_from_denial(denial, journal->common);
+
+	json_object_set(record, "time", json_object_get(journal->repeatable, "time"));
+	json_object_set(record, "count", json_object_get(journal->repeatable, "count"));
+	return json_equal(record, journal->repeatable) && journal_repeat_denial(journal, 1);
 }
 
 static uint64_t events_in(const json_t *records)

@@ -28,8 +28,9 @@ void journal_add(struct journal *journal, enum record_type type, json_t *members
 void journal_add_denial(struct journal *journal, const struct denial *denial);
 void journal_add_loss(struct journal *journal, uint64_t count, const char *reason);
 
-/* Counts the last denial once more, if its record has not been written yet. */
-bool journal_repeat_denial(struct journal *journal);
+/* These count the last denial again, if its record has not been written yet. */
+bool journal_repeat_denial(struct journal *journal, uint64_t times);
+bool journal_repeat_if_same(struct journal *journal, const struct denial *denial);
 
 int journal_flush(struct journal *journal);
 

@@ -69,7 +69,7 @@ static int run_proof(struct agent *agent, struct error *error)
 		code = agent_make_cgroup(agent, name, json_object(), &cgroup, error);
 	if (code < 0)
 		return code;
-	code = kernel_confine(agent->kernel, &cgroup, &rules, error);
+	code = kernel_confine(agent->kernel, &cgroup, &rules, (struct attachment){ 0 }, error);
 	if (code == 0) {
 		pid_t child = cgroup_fork(&cgroup);
 
@@ -123,6 +123,7 @@ static int try_level(struct agent *agent, enum level level, uint32_t cells, stru
 {
 	struct call_shape shapes[CALL_SHAPES] = { 0 };
 	struct kernel_options options = { level == LEVEL_LSM,
+					  agent->limits[LIMIT_DISK] || agent->limits[LIMIT_FILES],
 					  .cells = cells + PROOF_CELLS,
 					  .sandboxes = 2,
 					  shapes,

@@ -18,9 +18,15 @@ int loop_open(struct loop *loop)
 int loop_add(const struct loop *loop, struct watch *watch)
 {
 	return epoll_ctl(loop->epoll, EPOLL_CTL_ADD, watch->fd,
-			 &(struct epoll_event){ EPOLLIN, { watch } }) < 0
+			 &(struct epoll_event){ EPOLLIN | (watch->writing ? EPOLLOUT : 0),
+						{ watch } }) < 0
 		       ? last_error()
 		       : 0;
+}
+
+void loop_remove(const struct loop *loop, const struct watch *watch)
+{
+	epoll_ctl(loop->epoll, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
 int loop_run(struct loop *loop)

@@ -8,6 +8,7 @@ struct watch {
 	int fd;
 	void (*ready)(void *owner);
 	void *owner;
+	bool writing; /* also ready when it can be written */
 };
 
 struct loop {
@@ -17,6 +18,7 @@ struct loop {
 
 int loop_open(struct loop *loop);
 int loop_add(const struct loop *loop, struct watch *watch);
+void loop_remove(const struct loop *loop, const struct watch *watch); /* closing it does too */
 int loop_run(struct loop *loop);
 
 /* Adds a watch that is ready every `ms` milliseconds. Its callback calls loop_timer_taken(). */

@@ -15,7 +15,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/places.h"
-#include "base/process.h"
+
 #include "base/text.h"
 #include "kernel/kernel.h"
 
@@ -65,23 +65,30 @@ static json_int_t cgroup_namespace(void)
 	return stat("/proc/self/ns/cgroup", &status) < 0 ? 0 : (json_int_t)status.st_ino;
 }
 
+/* At `rootless` there is no directory, and so no note. */
+static char *note_path(const struct rundir *rundir, const char *name)
+{
+	return rundir->path ? format_text("%s/%s" NOTE_SUFFIX, rundir->path, name) : NULL;
+}
+
 int rundir_add_note(const struct rundir *rundir, const char *name, json_t *note,
 		    struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/%s" NOTE_SUFFIX, rundir->path, name);
+	AUTO_FREE char *path = note_path(rundir, name);
 	json_auto_t *owned = must(note);
 
 	json_object_set_new(owned, "namespace", json_integer(cgroup_namespace()));
-	return json_dump_file(owned, path, JSON_COMPACT) < 0
+	return path && json_dump_file(owned, path, JSON_COMPACT) < 0
 		       ? fail_errno(error, "cannot write %s", path)
 		       : 0;
 }
 
 void rundir_remove_note(const struct rundir *rundir, const char *name)
 {
-	AUTO_FREE char *path = format_text("%s/%s" NOTE_SUFFIX, rundir->path, name);
+	AUTO_FREE char *path = note_path(rundir, name);
 
-	unlink(path);
+	if (path)
+		unlink(path);
 }
 
 static strings list(const char *directory, const char *prefix, const char *suffix)
@@ -146,21 +153,31 @@ static void log_abandoned(const json_t *note, uint64_t lost)
 	log_append(&log, records, &lines);
 }
 
-static void remove_tmpdir(const json_t *note)
+static void remove_v1_cgroups(const json_t *note, const char *name)
+{
+	const json_t *parent;
+	size_t index;
+
+	json_array_foreach(json_object_get(note, "v1Parents"), index, parent) {
+		AUTO_FREE char *path = path_join(json_string_value(parent), name);
+
+		rmdir(path);
+	}
+}
+
+void rundir_remove_tmpdir(const json_t *note)
 {
 	AUTO_FREE char *tmpdir = json_get_bytes(note, "tmpdir");
-	BORROWED struct file_rights before =
-		borrow_file_rights((uid_t)json_get_integer(json_object_get(note, "common"), "uid"),
-				   (gid_t)json_get_integer(note, "gid"));
 
 	if (tmpdir)
-		remove_tree(tmpdir);
+		remove_tree_as(tmpdir, (uid_t)json_get_integer(note, "uid"),
+			       (gid_t)json_get_integer(note, "gid"));
 }
 
 /* Returns whether nothing is left of the sandbox. A note that cannot be read had no cgroup yet. */
-static bool end_abandoned(const struct rundir *rundir, const char *note_path)
+static bool end_abandoned(const struct rundir *rundir, const char *file)
 {
-	json_auto_t *note = json_load_file(note_path, 0, NULL);
+	json_auto_t *note = json_load_file(file, 0, NULL);
 	AUTO_FREE char *mount = cgroup_mount(NULL), *relative = json_get_bytes(note, "cgroup"),
 		       *path = NULL;
 	CLEANUP(cgroup_close) struct cgroup cgroup = { 0 };
@@ -177,7 +194,8 @@ static bool end_abandoned(const struct rundir *rundir, const char *note_path)
 	if (code != -ENOENT &&
 	    (code < 0 || cgroup_empty(&cgroup) < 0 || cgroup_remove(&cgroup) < 0))
 		return false;
-	remove_tmpdir(note);
+	remove_v1_cgroups(note, basename(relative));
+	rundir_remove_tmpdir(note);
 	log_abandoned(note, kernel_abandoned_events(rundir->pins, key));
 	return true;
 }

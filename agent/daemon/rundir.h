@@ -21,6 +21,9 @@ int rundir_add_note(const struct rundir *rundir, const char *name, json_t *note,
 		    struct error *error);
 void rundir_remove_note(const struct rundir *rundir, const char *name);
 
+/* Removes the private directory that a note names, which the client would have removed. */
+void rundir_remove_tmpdir(const json_t *note);
+
 void rundir_unpin(const struct rundir *rundir);
 
 /* Does nothing but let go if a note is left, since that cgroup may still have tasks. */

@@ -25,10 +25,14 @@ static void session_free(struct session **owner)
 		return;
 	if (session->cgroup.path)
 		agent_remove_cgroup(session->agent, session->id, &session->cgroup, &session->rules);
+	controllers_remove(&session->controllers);
+	resolver_stop(&session->resolver);
 	journal_free(&session->journal);
 	rules_free(&session->rules);
 	filter_free(&session->filter);
 	json_decref(session->start);
+	json_decref(session->tmpdir);
+	json_decref(session->last_record);
 	free(session->last_event.items);
 	free(session->id);
 	free(session);
@@ -70,24 +74,48 @@ static json_t *common_members(const json_t *body)
 	return common;
 }
 
-static int confine(struct session *session, const json_t *body, const char *log,
-		   struct error *error)
+/* Limits alone are a reason for cgroups, also at `rootless`. */
+static int make_cgroups(struct session *session, const char *log, struct error *error)
+{
+	AUTO_FREE char *name = format_text("pinfold-%s", session->id);
+	struct agent *agent = session->agent;
+	int code = 0;
+
+	if (agent->kernel || placement_uses_v2(&agent->placement)) {
+		json_t *note = json_copy(session->tmpdir), *v1 = json_array();
+
+		for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
+			if (agent->placement.v1_parents[limit])
+				json_array_append_new(
+					v1, json_text(agent->placement.v1_parents[limit]));
+		json_object_update_new(note, json_pack("{sO so}", "common", session->journal.common,
+						       "v1Parents", v1));
+		json_set_bytes(note, "log", log);
+		code = agent_make_cgroup(agent, session->id, note, &session->cgroup, error);
+		session->key = session->cgroup.id;
+	}
+	return code < 0 ? code
+			: controllers_apply(&session->controllers, &agent->placement,
+					    &session->cgroup, name, agent->limits, error);
+}
+
+static int confine(struct session *session, const json_t *body, struct error *error)
 {
 	struct agent *agent = session->agent;
-	json_t *note;
+	struct attachment attachment = { 0 };
 	int code = rules_from_json(&session->rules, json_object_get(body, "rules"), error);
 
 	if (code < 0)
 		return code;
 	filter_from_json(&session->filter, json_object_get(body, "filter"));
 	session->mounts = json_get_bool(body, "mounts");
-	note = MEMBERS(body, "tmpdir", "tmpdirHex", "gid");
-	json_object_set(note, "common", session->journal.common);
-	json_set_bytes(note, "log", log);
-	code = agent_make_cgroup(agent, session->id, note, &session->cgroup, error);
-	session->key = session->cgroup.id;
+	session->resolver = (struct resolver){ &agent->loop,
+					       &session->journal,
+					       { agent->kernel, &session->rules, session->key } };
+	code = resolver_start(&session->resolver, &attachment, error);
 	return code < 0 ? code
-			: kernel_confine(agent->kernel, &session->cgroup, &session->rules, error);
+			: kernel_confine(agent->kernel, &session->cgroup, &session->rules,
+					 attachment, error);
 }
 
 /* A launch that cannot be logged does not happen. */
@@ -117,9 +145,13 @@ int session_create(struct agent *agent, struct request *request)
 	session->agent = agent;
 	session->id = copy_text(json_get_text(body, "id"));
 	session->start = MEMBERS(body, "command", "directory", "directoryHex");
+	session->tmpdir = MEMBERS(body, "tmpdir", "tmpdirHex", "uid", "gid");
 	session->landlock_abi = (int)json_get_integer(body, "landlockAbi");
 	journal_init(&session->journal, &agent->log, take_fd(&request->fd), common_members(body));
-	code = agent->kernel ? confine(session, body, log, &request->error) : 0;
+	memcpy(session->rules.limits, agent->limits, sizeof(agent->limits));
+	code = make_cgroups(session, log, &request->error);
+	if (code == 0 && agent->kernel)
+		code = confine(session, body, &request->error);
 	if (code < 0)
 		return code;
 	created = json_pack("{ss}", "level", level_names[agent->level]);
@@ -159,6 +191,8 @@ int session_admit(struct agent *agent, struct request *request)
 			"a sandbox admits one process: single-threaded, the client's own, and with no_new_privs");
 	if (session->cgroup.path)
 		code = cgroup_admit(&session->cgroup, pid);
+	if (code == 0)
+		code = controllers_admit(&session->controllers, pid);
 	/* If it is still alive, the id was still its own. */
 	if (code == 0 && pidfd_send_signal(request->fd, 0, NULL, 0) < 0)
 		code = last_error();
@@ -187,51 +221,66 @@ void session_on_event(struct session *session, const struct event *event, size_t
 	CLEANUP(denial_free) struct denial denial = { 0 };
 	const char *timeless = (const char *)event + sizeof(event->time);
 
+	if (event->subject == SUBJECT_LOOKUP) {
+		resolver_note_asker(&session->resolver, event->endpoint.port,
+				    event_process(event) ?: json_null());
+		return;
+	}
 	size -= sizeof(event->time);
 	if (size == session->last_event.count &&
 	    !memcmp(timeless, session->last_event.items, size) &&
-	    journal_repeat_denial(&session->journal))
+	    session->journal.repeatable == session->last_record &&
+	    journal_repeat_denial(&session->journal, 1))
 		return;
 	session->last_event.count = 0;
 	if (!denial_from_event(session, event, &denial))
 		return;
 	journal_add_denial(&session->journal, &denial);
+	json_decref(session->last_record);
+	session->last_record = json_incref(session->journal.repeatable);
 	vec_reserve(&session->last_event, size);
 	memcpy(session->last_event.items, timeless, size);
 	session->last_event.count = size;
 }
 
+static struct sandbox kernel_counts(const struct session *session)
+{
+	return session->agent->kernel ? kernel_sandbox_counts(session->agent->kernel, session->key)
+				      : (struct sandbox){ 0 };
+}
+
 void session_tick(struct session *session)
 {
-	uint64_t lost = kernel_sandbox_counts(session->agent->kernel, session->key).lost;
+	struct sandbox counts = kernel_counts(session);
 
-	if (lost > session->kernel_losses)
-		journal_add_loss(&session->journal, lost - session->kernel_losses,
+	if (counts.lost > session->kernel_losses)
+		journal_add_loss(&session->journal, counts.lost - session->kernel_losses,
 				 "the ring buffer was full");
-	session->kernel_losses = lost;
+	session->kernel_losses = counts.lost;
+	limits_log_new_bites(&session->bites, &session->journal, &session->rules,
+			     &session->controllers, &counts);
+	upstream_tick(session->resolver.upstream);
 	journal_flush(&session->journal);
 }
 
-static void log_end(struct session *session, const json_t *outcome, const struct sandbox *counts)
+static void log_end(struct session *session, const json_t *outcome)
 {
 	json_t *end = MEMBERS(outcome, "status", "abandoned"),
 	       *usage = MEMBERS(outcome, "userMs", "systemMs", "maxRssBytes");
-	const char *limit = json_get_text(outcome, "timeLimit");
+	uint64_t peak = controllers_peak_memory(&session->controllers);
+	struct sandbox counts = kernel_counts(session);
 
-	if (limit)
-		journal_add_denial(
-			&session->journal,
-			&(struct denial){
-				RECORD_LIMIT_EXCEEDED, OP_RESOURCE_TIME, SOURCE_AGENT,
-				(char *)limit,
-				.cause = { policy_keys[KEY_MAX_EXECUTION_TIME].name, limit } });
+	if (json_get_bool(outcome, "timedOut") && session->rules.limits[LIMIT_TIME])
+		limits_log(&session->journal, &session->rules, LIMIT_TIME, SOURCE_AGENT, NULL, 1);
 	if (json_get_integer(outcome, "signal"))
 		json_object_update_new(end, MEMBERS(outcome, "signal"));
 	json_object_set_new(usage, "wallMs", json_integer(monotonic_ms() - session->started_ms));
-	if (counts->key)
+	if (peak)
+		json_object_set_new(usage, "peakMemoryBytes", json_integer((json_int_t)peak));
+	if (counts.key)
 		json_object_update_new(usage,
-				       json_pack("{sI sI}", "tasks", (json_int_t)counts->forks + 1,
-						 "programs", (json_int_t)counts->execs));
+				       json_pack("{sI sI}", "tasks", (json_int_t)counts.forks + 1,
+						 "programs", (json_int_t)counts.execs));
 	json_object_set_new(end, "usage", usage);
 	journal_add(&session->journal, RECORD_TOOL_END, end);
 }
@@ -239,31 +288,27 @@ static void log_end(struct session *session, const json_t *outcome, const struct
 static void finish(struct agent *agent, const json_t *outcome, json_t *report)
 {
 	struct session *session = agent->session;
-	json_t *destroyed = json_object();
-	struct sandbox counts = { 0 };
+	int code = session->cgroup.path ? cgroup_empty(&session->cgroup) : 0;
+	uint64_t skipped = agent->kernel ? kernel_skipped_runs(agent->kernel) : 0;
 
-	if (agent->kernel) {
-		int code = cgroup_empty(&session->cgroup);
-		uint64_t skipped = kernel_skipped_runs(agent->kernel);
-
-		while (kernel_read_events(agent->kernel) > 0)
-			journal_flush(&session->journal);
-		session_tick(session);
-		counts = kernel_sandbox_counts(agent->kernel, session->key);
-		if (code == 0)
-			code = agent_remove_cgroup(agent, session->id, &session->cgroup,
-						   &session->rules);
-		if (code < 0)
-			fail_code(
-				&session->journal.problem, code,
-				"the sandbox stays, confined, until a later run can remove its cgroup");
-		if (skipped)
-			json_object_set_new(destroyed, "skippedRuns",
-					    json_integer((json_int_t)skipped));
-	}
+	while (code == 0 && agent->kernel && kernel_read_events(agent->kernel) > 0)
+		journal_flush(&session->journal);
+	session_tick(session);
 	if (session->tool)
-		log_end(session, outcome, &counts);
-	journal_add(&session->journal, RECORD_SANDBOX_DESTROYED, destroyed);
+		log_end(session, outcome);
+	if (code == 0 && json_get_bool(outcome, "abandoned"))
+		rundir_remove_tmpdir(session->tmpdir);
+	if (code == 0) {
+		controllers_remove(&session->controllers);
+		code = session->cgroup.path ? agent_remove_cgroup(agent, session->id,
+								  &session->cgroup, &session->rules)
+					    : 0;
+	}
+	if (code < 0)
+		fail_code(&session->journal.problem, code,
+			  "the sandbox stays, confined, until a later run can remove its cgroup");
+	journal_add(&session->journal, RECORD_SANDBOX_DESTROYED,
+		    skipped ? json_pack("{sI}", "skippedRuns", (json_int_t)skipped) : NULL);
 	journal_flush(&session->journal);
 	journal_report(&session->journal, report);
 	session_free(&agent->session);

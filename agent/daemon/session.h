@@ -2,7 +2,8 @@
 #pragma once
 
 #include "daemon/agent.h"
-#include "daemon/journal.h"
+#include "daemon/limits.h"
+#include "daemon/resolver.h"
 #include "policy/syscalls.h"
 
 struct request {
@@ -15,7 +16,8 @@ struct request {
 struct session {
 	struct agent *agent;
 	char *id;
-	json_t *start; /* the members of tool_execution_start, until the tool has started */
+	json_t *start;	/* the members of tool_execution_start, until the tool has started */
+	json_t *tmpdir; /* its path and its owner, as a note has them */
 	pid_t tool;
 	int64_t started_ms;
 
@@ -25,9 +27,13 @@ struct session {
 	int landlock_abi;
 	struct cgroup cgroup;
 	uint64_t key;
+	struct controllers controllers;
+	struct resolver resolver;
 
 	struct journal journal;
-	VEC(char) last_event;	/* if it was a denial */
+	VEC(char) last_event; /* if it was a denial */
+	json_t *last_record;  /* the one that it gave */
+	struct logged_bites bites;
 	uint64_t kernel_losses; /* those that have been logged */
 };
 

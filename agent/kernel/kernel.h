@@ -16,6 +16,7 @@ extern const char *const collector_names[COLLECTOR_COUNT];
 
 struct kernel_options {
 	bool lsm;
+	bool quotas; /* some sandbox limits its disk use, which costs every write on the host */
 	enum collector collector;
 	uint32_t cells; /* room for the automata of all sandboxes */
 	uint32_t sandboxes;
@@ -48,7 +49,14 @@ uint64_t kernel_skipped_runs(const struct kernel *kernel);
 
 /* Makes the cgroup a sandbox under these rules. It has to be empty. */
 int kernel_confine(struct kernel *kernel, const struct cgroup *cgroup, const struct rules *rules,
-		   struct error *error);
+		   struct attachment attachment, struct error *error);
+
+/* Put a range on one of a sandbox's network lists, and take it off. */
+int kernel_list(struct kernel *kernel, uint64_t key, enum network_list list,
+		const struct range *range);
+void kernel_unlist(struct kernel *kernel, uint64_t key, enum network_list list,
+		   const struct range *range);
+
 struct sandbox kernel_sandbox_counts(const struct kernel *kernel, uint64_t key);
 
 /* Only for a cgroup that has no task left. */

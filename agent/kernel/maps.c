@@ -39,11 +39,29 @@ static struct network_key network_key(uint64_t sandbox, enum network_list list,
 	return key;
 }
 
+int kernel_list(struct kernel *kernel, uint64_t key, enum network_list list,
+		const struct range *range)
+{
+	struct network_key entry = network_key(key, list, range);
+	const uint8_t present = 1;
+
+	return bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.network), &entry, &present,
+				   BPF_ANY);
+}
+
+void kernel_unlist(struct kernel *kernel, uint64_t key, enum network_list list,
+		   const struct range *range)
+{
+	struct network_key entry = network_key(key, list, range);
+
+	bpf_map_delete_elem(bpf_map__fd(kernel->skeleton->maps.network), &entry);
+}
+
 static int add_rules(struct kernel *kernel, uint64_t key, const struct rules *rules)
 {
 	struct sandbox sandbox = { key, kernel->cells_used,
-				   rules->exec_rules ? SANDBOX_EXEC_RULES : 0 };
-	const uint8_t present = 1;
+				   rules->exec_rules ? SANDBOX_EXEC_RULES : 0,
+				   rules->limits[LIMIT_DISK], rules->limits[LIMIT_FILES] };
 	int code = 0;
 
 	if (kernel->options.lsm)
@@ -51,20 +69,16 @@ static int add_rules(struct kernel *kernel, uint64_t key, const struct rules *ru
 				 rules->automaton.cells.items, rules->automaton.cells.count);
 	if (code == 0)
 		kernel->cells_used += (uint32_t)rules->automaton.cells.count;
-	vec_each(rule, &rules->network) {
-		struct network_key entry = network_key(key, rule->list, &rule->range);
-
-		if (code == 0)
-			code = bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.network),
-						   &entry, &present, BPF_ANY);
-	}
+	vec_each(rule, &rules->network)
+		code = code < 0 ? code : kernel_list(kernel, key, rule->list, &rule->range);
 	return code < 0 ? code
 			: bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.sandboxes), &key,
 					      &sandbox, BPF_NOEXIST);
 }
 
 /* Attached this way rather than through a link, a program lives as long as the cgroup does. */
-static int attach_to_cgroup(const struct kernel *kernel, const struct cgroup *cgroup)
+static int attach_to_cgroup(const struct kernel *kernel, const struct cgroup *cgroup,
+			    const struct attachment *attachment)
 {
 	struct bpf_program *program;
 
@@ -79,17 +93,19 @@ static int attach_to_cgroup(const struct kernel *kernel, const struct cgroup *cg
 			return code;
 	}
 	return bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.attachments), &cgroup->id,
-				   &cgroup->id, BPF_ANY);
+				   attachment, BPF_ANY);
 }
 
 int kernel_confine(struct kernel *kernel, const struct cgroup *cgroup, const struct rules *rules,
-		   struct error *error)
+		   struct attachment attachment, struct error *error)
 {
 	int code = add_rules(kernel, cgroup->id, rules);
 
 	if (code < 0)
 		return fail_code(error, code, "cannot give the rules to the kernel");
-	code = attach_to_cgroup(kernel, cgroup);
+	attachment.key = cgroup->id;
+	attachment.bytes_per_second = (uint64_t)rules->limits[LIMIT_BANDWIDTH];
+	code = attach_to_cgroup(kernel, cgroup, &attachment);
 	return code < 0 ? fail_code(error, code, "cannot attach the socket programs to %s",
 				    cgroup->path)
 			: 0;
@@ -108,11 +124,8 @@ void kernel_release(struct kernel *kernel, uint64_t key, const struct rules *rul
 	struct sandbox sandbox = kernel_sandbox_counts(kernel, key);
 
 	bpf_map_delete_elem(bpf_map__fd(kernel->skeleton->maps.sandboxes), &key);
-	vec_each(rule, &rules->network) {
-		struct network_key entry = network_key(key, rule->list, &rule->range);
-
-		bpf_map_delete_elem(bpf_map__fd(kernel->skeleton->maps.network), &entry);
-	}
+	vec_each(rule, &rules->network)
+		kernel_unlist(kernel, key, rule->list, &rule->range);
 	/* Cells are handed out like a stack, which is enough for one sandbox at a time. */
 	if (sandbox.key && sandbox.first_cell + rules->automaton.cells.count == kernel->cells_used)
 		kernel->cells_used = sandbox.first_cell;

@@ -11,6 +11,7 @@
 #include "landlock.h"
 
 #define EVENT_BATCH 4096
+#define MAX_CHARGED_INODES (1 << 20)
 
 const char *const collector_names[COLLECTOR_COUNT] = { "tracepoints", "fexit", "sys_exit" };
 
@@ -73,6 +74,8 @@ static bool is_wanted(const struct kernel_options *options, bool watching_calls,
 		return options->lsm && landlock_abi() < LANDLOCK_ABI_SCOPES;
 	if (starts_with(name, "enforce_"))
 		return options->lsm;
+	if (starts_with(name, "quota_"))
+		return options->lsm && options->quotas;
 	if (starts_with(name, "collect_"))
 		return options->collector == COLLECTOR_FEXIT;
 	if (starts_with(name, "landlock_"))
@@ -182,6 +185,8 @@ static int load(struct kernel *kernel, struct error *error)
 		return code;
 	bpf_map__set_max_entries(kernel->skeleton->maps.sandboxes, options->sandboxes);
 	bpf_map__set_max_entries(kernel->skeleton->maps.cells, options->lsm ? options->cells : 1);
+	bpf_map__set_max_entries(kernel->skeleton->maps.charges,
+				 options->lsm && options->quotas ? MAX_CHARGED_INODES : 1);
 	code = pinfold_bpf__load(kernel->skeleton);
 	if (code < 0)
 		return fail_code(error, code,

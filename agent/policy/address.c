@@ -65,7 +65,7 @@ struct endpoint endpoint_as_destination(struct endpoint endpoint)
 	return endpoint;
 }
 
-char *endpoint_to_text(const struct endpoint *endpoint)
+char *address_to_text(const struct endpoint *endpoint)
 {
 	char text[INET6_ADDRSTRLEN];
 
@@ -73,7 +73,14 @@ char *endpoint_to_text(const struct endpoint *endpoint)
 		inet_ntop(AF_INET, &endpoint->address[3], text, sizeof(text));
 	else
 		inet_ntop(AF_INET6, endpoint->address, text, sizeof(text));
-	return with_port(text, endpoint->port);
+	return copy_text(text);
+}
+
+char *endpoint_to_text(const struct endpoint *endpoint)
+{
+	AUTO_FREE char *address = address_to_text(endpoint);
+
+	return with_port(address, endpoint->port);
 }
 
 static uint32_t word_mask(unsigned int bits, unsigned int word)
@@ -146,6 +153,27 @@ bool range_covers(const struct range *range, const struct endpoint *endpoint)
 		    range->endpoint.address[word])
 			return false;
 	return !range->endpoint.port || range->endpoint.port == endpoint->port;
+}
+
+bool endpoint_is_private(const struct endpoint *endpoint)
+{
+	static const char *const reserved[] = {
+		"0.0.0.0/8",	  "10.0.0.0/8",	  "100.64.0.0/10",  "127.0.0.0/8", "169.254.0.0/16",
+		"172.16.0.0/12",  "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3", "::/96",
+		"64:ff9b:1::/48", "fc00::/7",	  "fe80::/9",	    "ff00::/8",
+	};
+	struct endpoint plain = *endpoint;
+
+	/* A NAT64 gateway takes these to the IPv4 address that they end in. */
+	if (plain.address[0] == htonl(0x64ff9b) && !plain.address[1] && !plain.address[2])
+		plain = (struct endpoint){ { 0, 0, htonl(0xffff), endpoint->address[3] } };
+	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++) {
+		struct range range = { 0 };
+
+		if (parse_range(reserved[i], &range) && range_covers(&range, &plain))
+			return true;
+	}
+	return false;
 }
 
 static bool valid_labels(const char *name)

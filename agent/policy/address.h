@@ -21,8 +21,12 @@ bool range_is_ipv4(const struct range *range);
 bool endpoint_is_ipv4(const struct endpoint *endpoint);
 bool endpoint_is_loopback(const struct endpoint *endpoint);
 
+/* Whether it is anything but a public host's: loopback, private, link-local, multicast. */
+bool endpoint_is_private(const struct endpoint *endpoint);
+
 /* Where a connection to `endpoint` really goes: the unspecified address means loopback. */
 struct endpoint endpoint_as_destination(struct endpoint endpoint);
+char *address_to_text(const struct endpoint *endpoint); /* without the port */
 char *endpoint_to_text(const struct endpoint *endpoint);
 
 #define DOMAIN_MAX 253

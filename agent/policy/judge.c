@@ -104,3 +104,45 @@ struct verdict rules_judge_endpoint(const struct rules *rules, enum operation op
 	}
 	return verdict;
 }
+
+struct verdict rules_judge_domain(const struct rules *rules, const char *name, uint16_t port)
+{
+	struct verdict verdict = { .cause = { RULE_DEFAULT, NULL } };
+
+	vec_each(rule, &rules->domains) {
+		bool on_port = !rule->domain.port || rule->domain.port == port;
+
+		if (!domain_matches(&rule->domain, name))
+			continue;
+		if (rule->denies && on_port)
+			return (struct verdict){ .cause = rule->cause };
+		if (!rule->denies && !verdict.allowed && (on_port || !port))
+			verdict = (struct verdict){ .allowed = true, .cause = rule->cause };
+	}
+	return verdict;
+}
+
+struct verdict rules_judge_answer(const struct rules *rules, struct endpoint address)
+{
+	const struct network_rule *denial;
+	bool allowed;
+
+	address = endpoint_as_destination(address);
+	address.port = 0;
+	denial = find_network(rules, NETWORK_DENIED, &address);
+	if (denial)
+		return (struct verdict){ .cause = denial->cause };
+	allowed = !endpoint_is_private(&address);
+	vec_each(range, &rules->private_ranges)
+		allowed |= range_covers(range, &address);
+	return (struct verdict){ .allowed = allowed,
+				 .cause = { policy_keys[KEY_PRIVATE_RANGES].name, NULL } };
+}
+
+bool rules_allow_domains(const struct rules *rules)
+{
+	vec_each(rule, &rules->domains)
+		if (!rule->denies)
+			return true;
+	return false;
+}

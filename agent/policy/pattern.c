@@ -15,9 +15,8 @@ static const struct {
 	const char *spelling;
 	enum variable variable;
 } variables[] = {
-	{ "${HOME}", VARIABLE_HOME },
-	{ "${WORKSPACE}", VARIABLE_WORKSPACE },
-	{ "${TMPDIR}", VARIABLE_TMPDIR },
+	{ "${HOME}", VARIABLE_HOME },	  { "${WORKSPACE}", VARIABLE_WORKSPACE },
+	{ "${TMPDIR}", VARIABLE_TMPDIR }, { "${SSH_AUTH_SOCK}", VARIABLE_SSH_AGENT },
 	{ "~", VARIABLE_HOME },
 };
 

@@ -9,6 +9,7 @@ enum variable {
 	VARIABLE_HOME,
 	VARIABLE_WORKSPACE,
 	VARIABLE_TMPDIR,
+	VARIABLE_SSH_AGENT,
 };
 
 struct pattern {

@@ -1,10 +1,9 @@
-/* Collects rules, compiles them, and carries them between processes. */
+/* Collects rules and compiles them. */
 #include "policy/rules.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "base/json.h"
+#include "base/units.h"
 
 #define MAX_RULES (8 * POLICY_MAX_ENTRIES)
 
@@ -35,10 +34,36 @@ const char *const operation_names[OP_COUNT] = {
 	[OP_RESOURCE_BANDWIDTH] = "resource.bandwidth",
 };
 
+const struct limit_info limit_table[LIMIT_COUNT] = {
+	[LIMIT_CPU] = { KEY_MAX_CPU, OP_RESOURCE_CPU },
+	[LIMIT_MEMORY] = { KEY_MAX_MEMORY, OP_RESOURCE_MEMORY },
+	[LIMIT_PROCESSES] = { KEY_MAX_PROCESSES, OP_RESOURCE_PROCESSES },
+	[LIMIT_DISK] = { KEY_MAX_DISK_USAGE, OP_RESOURCE_DISK },
+	[LIMIT_FILES] = { KEY_MAX_FILE_COUNT, OP_RESOURCE_FILES },
+	[LIMIT_BANDWIDTH] = { KEY_MAX_BANDWIDTH, OP_RESOURCE_BANDWIDTH },
+	[LIMIT_TIME] = { KEY_MAX_EXECUTION_TIME, OP_RESOURCE_TIME },
+};
+
+char *limit_to_text(enum limit limit, int64_t value)
+{
+	switch (policy_keys[limit_table[limit].key].type) {
+	case VALUE_SIZE:
+		return format_size(value);
+	case VALUE_DURATION:
+		return format_duration(value);
+	case VALUE_CORES:
+		return format_text("%g", (double)value / 1000);
+	default:
+		return format_text("%lld", (long long)value);
+	}
+}
+
 void rules_free(struct rules *rules)
 {
 	free(rules->paths.items);
 	free(rules->network.items);
+	free(rules->domains.items);
+	free(rules->private_ranges.items);
 	automaton_free(&rules->automaton);
 	strings_free(&rules->texts);
 	*rules = (struct rules){ 0 };
@@ -68,50 +93,86 @@ void rules_add_network(struct rules *rules, struct network_rule rule)
 	vec_push(&rules->network, rule);
 }
 
-static void add_addresses(struct rules *rules, const struct policy *policy, enum key key,
-			  enum network_list list)
+void rules_add_domain(struct rules *rules, struct domain_rule rule)
 {
-	vec_each(entry, &policy->values[key]) {
-		struct network_rule rule = { list, .cause = { policy_keys[key].name, entry->text },
-					     entry->origin };
-		struct error checked_when_parsed;
+	rule.cause = keep_cause(rules, rule.cause);
+	vec_push(&rules->domains, rule);
+}
 
-		range_parse(entry->text, &rule.range, &checked_when_parsed);
-		if (rule.range.bits == 128)
-			rule.range.endpoint = endpoint_as_destination(rule.range.endpoint);
-		if (list == NETWORK_DENIED || rule.range.endpoint.port ||
-		    !entry->origin->limits_ports) {
-			rules_add_network(rules, rule);
+static bool is_full(const struct rules *rules)
+{
+	return rules->paths.count + rules->network.count + rules->domains.count > MAX_RULES;
+}
+
+/* `port` replaces the entry's own unless it is 0. The text was checked when it was parsed. */
+static void add_destination(struct rules *rules, enum key key, const struct entry *entry,
+			    uint16_t port)
+{
+	struct cause cause = { policy_keys[key].name, entry->text };
+	struct network_rule address = { key == KEY_DENIED_ADDRESSES ? NETWORK_DENIED
+								    : NETWORK_ALLOWED,
+					.cause = cause, entry->origin };
+	struct domain_rule domain = { .denies = key == KEY_DENIED_DOMAINS, cause, entry->origin };
+	struct error none;
+
+	if (key == KEY_ALLOWED_DOMAINS || key == KEY_DENIED_DOMAINS) {
+		domain_parse(entry->text, &domain.domain, &none);
+		domain.domain.port = port ? port : domain.domain.port;
+		rules_add_domain(rules, domain);
+		return;
+	}
+	range_parse(entry->text, &address.range, &none);
+	if (address.range.bits == 128)
+		address.range.endpoint = endpoint_as_destination(address.range.endpoint);
+	address.range.endpoint.port = port ? port : address.range.endpoint.port;
+	rules_add_network(rules, address);
+}
+
+static void add_destinations(struct rules *rules, const struct policy *policy, enum key key)
+{
+	bool allows = key == KEY_ALLOWED_ADDRESSES || key == KEY_ALLOWED_DOMAINS;
+
+	vec_each(entry, &policy->values[key]) {
+		if (!allows || !entry->origin->limits_ports || names_port(entry->text)) {
+			add_destination(rules, key, entry, 0);
 			continue;
 		}
-		for (size_t i = 0;
-		     i < entry->origin->ports.count && rules->network.count <= MAX_RULES; i++) {
-			rule.range.endpoint.port = entry->origin->ports.items[i];
-			rules_add_network(rules, rule);
-		}
+		for (size_t i = 0; i < entry->origin->ports.count && !is_full(rules); i++)
+			add_destination(rules, key, entry, entry->origin->ports.items[i]);
 	}
 }
 
-void rules_add_policy_network(struct rules *rules, const struct policy *policy)
+void rules_add_policy(struct rules *rules, const struct policy *policy)
 {
-	add_addresses(rules, policy, KEY_DENIED_ADDRESSES, NETWORK_DENIED);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		rules->limits[limit] = policy_number(policy, limit_table[limit].key);
+	add_destinations(rules, policy, KEY_DENIED_ADDRESSES);
+	add_destinations(rules, policy, KEY_DENIED_DOMAINS);
 	if (!policy_number(policy, KEY_NETWORK_ENABLED))
 		return;
-	add_addresses(rules, policy, KEY_ALLOWED_ADDRESSES, NETWORK_ALLOWED);
+	add_destinations(rules, policy, KEY_ALLOWED_ADDRESSES);
+	add_destinations(rules, policy, KEY_ALLOWED_DOMAINS);
+	vec_each(entry, &policy->values[KEY_PRIVATE_RANGES]) {
+		struct range range = { 0 };
+		struct error none;
+
+		range_parse(entry->text, &range, &none);
+		vec_push(&rules->private_ranges, range);
+	}
 	vec_each(entry, &policy->values[KEY_LISTEN_PORTS]) {
 		AUTO_FREE char *port = format_text("%d", (int)entry->number);
+		struct network_rule rule = { NETWORK_LISTEN,
+					     .cause = { policy_keys[KEY_LISTEN_PORTS].name, port },
+					     entry->origin };
 
-		rules_add_network(
-			rules, (struct network_rule){ NETWORK_LISTEN,
-						      { .endpoint.port = (uint16_t)entry->number },
-						      { policy_keys[KEY_LISTEN_PORTS].name, port },
-						      entry->origin });
+		rule.range.endpoint.port = (uint16_t)entry->number;
+		rules_add_network(rules, rule);
 	}
 }
 
 int rules_compile(struct rules *rules, struct error *error)
 {
-	if (rules->paths.count + rules->network.count > MAX_RULES)
+	if (is_full(rules))
 		return fail(error, -E2BIG, "the policy makes more than %d rules", MAX_RULES);
 	automaton_init(&rules->automaton);
 	for (size_t i = 0; i < rules->paths.count; i++) {
@@ -121,102 +182,4 @@ int rules_compile(struct rules *rules, struct error *error)
 			 rule->flags);
 	}
 	return automaton_compile(&rules->automaton, error);
-}
-
-static json_t *cause_to_json(const struct cause *cause)
-{
-	json_t *object = json_pack("{ss}", "key", cause->key);
-
-	if (cause->entry)
-		json_object_set_new(object, "entry", json_text(cause->entry));
-	return object;
-}
-
-json_t *rules_to_json(const struct rules *rules)
-{
-	json_t *paths = json_array(), *network = json_array();
-
-	vec_each(rule, &rules->paths) {
-		json_t *object = cause_to_json(&rule->cause);
-
-		json_set_bytes(object, "prefix", rule->prefix);
-		if (rule->glob)
-			json_set_bytes(object, "glob", rule->glob);
-		json_object_set_new(object, "flags", json_integer(rule->flags));
-		json_array_append_new(paths, object);
-	}
-	vec_each(rule, &rules->network) {
-		const uint32_t *address = rule->range.endpoint.address;
-		json_t *object = cause_to_json(&rule->cause);
-
-		json_object_set_new(object, "rule",
-				    json_pack("[iiiIIII]", rule->list, rule->range.bits,
-					      rule->range.endpoint.port, (json_int_t)address[0],
-					      (json_int_t)address[1], (json_int_t)address[2],
-					      (json_int_t)address[3]));
-		json_array_append_new(network, object);
-	}
-	return json_pack("{so so sb}", "paths", paths, "network", network, "execRules",
-			 rules->exec_rules);
-}
-
-static struct cause cause_from_json(const json_t *object)
-{
-	return (struct cause){ json_get_text(object, "key"), json_get_text(object, "entry") };
-}
-
-/* The trie relies on ** standing alone between two slashes, and on no two in a row. */
-static bool valid_glob(const char *glob)
-{
-	for (const char *deep = glob; (deep = strstr(deep, "**")); deep += 2)
-		if (deep == glob || deep[-1] != '/' || deep[2] != '/' ||
-		    !strncmp(deep + 3, "**", 2))
-			return false;
-	return true;
-}
-
-static bool path_from_json(struct rules *rules, const json_t *object)
-{
-	AUTO_FREE char *prefix = json_get_bytes(object, "prefix"),
-		       *glob = json_get_bytes(object, "glob");
-	struct path_rule rule = { prefix, glob, json_get_integer(object, "flags") & PATH_INHERITED,
-				  .cause = cause_from_json(object) };
-
-	if (!prefix || *prefix != '/' || !rule.cause.key || (glob && !valid_glob(glob)))
-		return false;
-	rules_add_path(rules, rule);
-	return true;
-}
-
-static bool network_from_json(struct rules *rules, const json_t *object)
-{
-	struct network_rule rule = { .cause = cause_from_json(object) };
-	int list, bits, port;
-	json_int_t words[4];
-
-	if (json_unpack(json_object_get(object, "rule"), "[iiiIIII]", &list, &bits, &port,
-			&words[0], &words[1], &words[2], &words[3]) < 0 ||
-	    list < 0 || list > NETWORK_LISTEN || bits < 0 || bits > 128 || !rule.cause.key)
-		return false;
-	rule.list = (enum network_list)list;
-	rule.range.bits = (unsigned int)bits;
-	rule.range.endpoint.port = (uint16_t)port;
-	for (int i = 0; i < 4; i++)
-		rule.range.endpoint.address[i] = (uint32_t)words[i];
-	rules_add_network(rules, rule);
-	return true;
-}
-
-int rules_from_json(struct rules *rules, const json_t *json, struct error *error)
-{
-	bool valid = json_is_array(json_object_get(json, "paths"));
-	const json_t *object;
-	size_t index;
-
-	json_array_foreach(json_object_get(json, "paths"), index, object)
-		valid = valid && path_from_json(rules, object);
-	json_array_foreach(json_object_get(json, "network"), index, object)
-		valid = valid && network_from_json(rules, object);
-	rules->exec_rules = json_get_bool(json, "execRules");
-	return valid ? rules_compile(rules, error) : fail(error, -EINVAL, "malformed rules");
 }

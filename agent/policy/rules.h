@@ -18,8 +18,9 @@ struct cause {
 
 #define RULE_DEFAULT "default"	   /* nothing allows it */
 #define RULE_PROTECTED "protected" /* pinfold's own files */
-#define RULE_STREAM "inherited" /* a file that the caller gave the command as an open descriptor   \
-				 */
+#define RULE_STREAM                                                                                \
+	"inherited" /* a file that the caller gave the command as an open descriptor               \
+		     */
 
 struct path_rule {
 	char *prefix; /* canonical and literal; "//NAME" for an abstract socket */
@@ -37,10 +38,42 @@ struct network_rule {
 	const struct origin *origin;
 };
 
+struct domain_rule {
+	struct domain domain;
+	bool denies;
+	struct cause cause;
+	const struct origin *origin;
+};
+
+/* What the policy's numbers limit. */
+enum limit {
+	LIMIT_CPU, /* in thousandths of a core */
+	LIMIT_MEMORY,
+	LIMIT_PROCESSES,
+	LIMIT_DISK,
+	LIMIT_FILES,
+	LIMIT_BANDWIDTH,
+	LIMIT_TIME,
+	LIMIT_COUNT,
+};
+
+struct limit_info {
+	enum key key;
+	enum operation operation;
+};
+
+extern const struct limit_info limit_table[LIMIT_COUNT];
+
+/* A limit's value as a person would write it. */
+char *limit_to_text(enum limit limit, int64_t value);
+
 struct rules {
 	VEC(struct path_rule) paths;
 	VEC(struct network_rule) network;
-	bool exec_rules; /* not everything that is readable may run */
+	VEC(struct domain_rule) domains;
+	VEC(struct range) private_ranges;
+	int64_t limits[LIMIT_COUNT]; /* 0 for none */
+	bool exec_rules;	     /* not everything that is readable may run */
 	struct automaton automaton;
 	strings texts; /* what the causes point to */
 };
@@ -51,11 +84,16 @@ void rules_free(struct rules *rules);
 /* These copy the strings that they are given. */
 void rules_add_path(struct rules *rules, struct path_rule rule);
 void rules_add_network(struct rules *rules, struct network_rule rule);
-void rules_add_policy_network(struct rules *rules, const struct policy *policy);
+void rules_add_domain(struct rules *rules, struct domain_rule rule);
+
+/* Adds all of a policy that is the same on any host: its network rules and its limits. */
+void rules_add_policy(struct rules *rules, const struct policy *policy);
 int rules_compile(struct rules *rules, struct error *error);
 
 /* The form in which `run` hands rules to the agent, which checks and compiles them for itself. */
 json_t *rules_to_json(const struct rules *rules);
+json_t *limits_to_json(const int64_t limits[LIMIT_COUNT]);
+void limits_from_json(int64_t limits[LIMIT_COUNT], const json_t *json);
 int rules_from_json(struct rules *rules, const json_t *json, struct error *error);
 
 struct verdict {
@@ -75,5 +113,13 @@ struct cause rules_cause_at(const struct rules *rules, uint32_t refusal, uint32_
 /* Takes no account of the sandbox's own listeners, which only the kernel knows. */
 struct verdict rules_judge_endpoint(const struct rules *rules, enum operation operation,
 				    struct endpoint endpoint);
+
+/* `name` is in the form of struct domain. With port 0, whether it may be looked up at all. */
+struct verdict rules_judge_domain(const struct rules *rules, const char *name, uint16_t port);
+
+bool rules_allow_domains(const struct rules *rules);
+
+/* Whether an allowed name may lead to this address. */
+struct verdict rules_judge_answer(const struct rules *rules, struct endpoint address);
 
 extern const char *const operation_names[OP_COUNT];

@@ -52,7 +52,8 @@ static int confine(const struct plan *plan, int parent, struct error *error)
 	    confine_build_ruleset(plan, &ruleset, error) < 0 ||
 	    confine_drop_privileges(plan->context, error) < 0 ||
 	    enforce_ruleset(&ruleset, error) < 0 || await_admission(parent, held, error) < 0 ||
-	    close_descriptors(plan->context, parent, error) < 0)
+	    close_descriptors(plan->context, parent, error) < 0 ||
+	    confine_set_rlimits(plan, error) < 0)
 		return -EPERM;
 	return confine_load_filter(&plan->filter, error);
 }

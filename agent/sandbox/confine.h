@@ -6,4 +6,5 @@
 
 int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, struct error *error);
 int confine_drop_privileges(const struct context *context, struct error *error);
+int confine_set_rlimits(const struct plan *plan, struct error *error);
 int confine_load_filter(const struct filter *filter, struct error *error);

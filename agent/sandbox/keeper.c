@@ -37,10 +37,7 @@ struct keeper {
 
 int remove_tmpdir(const struct context *context)
 {
-	BORROWED struct file_rights before =
-		borrow_file_rights(context->user.uid, context->user.gid);
-
-	return remove_tree(context->tmpdir);
+	return remove_tree_as(context->tmpdir, context->user.uid, context->user.gid);
 }
 
 static int make_tmpdir(const struct context *context, struct error *error)
@@ -151,14 +148,14 @@ static int start(struct keeper *keeper)
 
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return fail_errno(&keeper->problem, "cannot become a subreaper");
-	code = make_tmpdir(launch->plan->context, &keeper->problem);
+	/* The agent hears of the directory first, so that it can remove it if this process dies. */
+	code = message_call(launch->agent, create_request(launch), launch->events, NULL,
+			    &keeper->problem);
+	keeper->created = code == 0;
+	if (code == 0)
+		code = make_tmpdir(launch->plan->context, &keeper->problem);
 	if (code == 0)
 		code = fork_child(keeper);
-	/* The child confines itself meanwhile. */
-	if (code == 0)
-		code = message_call(launch->agent, create_request(launch), launch->events, NULL,
-				    &keeper->problem);
-	keeper->created = code == 0;
 	return code < 0 ? code : admit(keeper);
 }
 
@@ -195,7 +192,7 @@ static bool reap(struct keeper *keeper)
 
 static void watch(struct keeper *keeper, int children)
 {
-	int64_t limit = policy_number(keeper->launch->plan->policy, KEY_MAX_EXECUTION_TIME),
+	int64_t limit = keeper->launch->plan->rules->limits[LIMIT_TIME],
 		deadline = monotonic_ms() + limit;
 	struct pollfd events[] = { { children, POLLIN },
 				   { keeper->parent, POLLIN },
@@ -270,18 +267,15 @@ static json_int_t milliseconds(struct timeval time)
 
 static json_t *finish_request(const struct keeper *keeper)
 {
-	const struct entry *limit =
-		policy_scalar(keeper->launch->plan->policy, KEY_MAX_EXECUTION_TIME);
-	AUTO_FREE char *exceeded = keeper->timed_out ? format_duration(limit->number) : NULL;
 	struct rusage usage = { 0 };
 
 	getrusage(RUSAGE_CHILDREN, &usage);
 	return json_pack(
-		"{ss si si ss* sI sI sI}", "request", "finish", "status", exit_status(keeper),
+		"{ss si si sb sI sI sI}", "request", "finish", "status", exit_status(keeper),
 		"signal",
 		keeper->admitted && WIFSIGNALED(keeper->wait_status) ? WTERMSIG(keeper->wait_status)
 								     : 0,
-		"timeLimit", exceeded, "userMs", milliseconds(usage.ru_utime), "systemMs",
+		"timedOut", keeper->timed_out, "userMs", milliseconds(usage.ru_utime), "systemMs",
 		milliseconds(usage.ru_stime), "maxRssBytes", (json_int_t)usage.ru_maxrss * 1024);
 }
 

@@ -58,6 +58,25 @@ static void raise_for_key(struct plan *plan, enum gap gap, enum key key)
 		raise_gap(plan, gap, entry->origin, entry->text);
 }
 
+static void raise_for_limit(struct plan *plan, enum gap gap, enum limit limit)
+{
+	const struct entry *entry = policy_scalar(plan->policy, limit_table[limit].key);
+
+	if (entry && !plan->cgroup_limits[limit])
+		raise_gap(plan, gap, entry->origin, policy_keys[limit_table[limit].key].name);
+}
+
+static void plan_limits(struct plan *plan)
+{
+	raise_for_limit(plan, GAP_CPU, LIMIT_CPU);
+	raise_for_limit(plan, GAP_MEMORY, LIMIT_MEMORY);
+	raise_for_limit(plan, GAP_PROCESSES, LIMIT_PROCESSES);
+	if (plan->level == LEVEL_LSM)
+		return;
+	raise_for_limit(plan, GAP_DISK, LIMIT_DISK);
+	raise_for_limit(plan, GAP_DISK, LIMIT_FILES);
+}
+
 /* Whether the tool could not make `path` either: what is in the way is not its to change. */
 static bool beyond_reach(const char *path, uid_t uid)
 {
@@ -111,7 +130,7 @@ static bool has_network(const struct plan *plan)
 	vec_each(rule, &plan->rules->network)
 		if (rule->list != NETWORK_DENIED)
 			return true;
-	return false;
+	return rules_allow_domains(plan->rules);
 }
 
 /* A user namespace makes root's files look like nobody's, so it has to be worth that. */
@@ -239,8 +258,15 @@ static unsigned int plan_ip(struct plan *plan)
 		raise_gap(plan, GAP_ADDRESSES, rule->origin, rule->cause.entry);
 		any_port |= rule->list == NETWORK_ALLOWED && !rule->range.endpoint.port;
 	}
-	plan->landlock_features |= LANDLOCK_TCP_BIND | (any_port ? 0 : LANDLOCK_TCP_CONNECT);
-	return CLOSE_UDP | CLOSE_OTHER_IP;
+	vec_each(rule, &plan->rules->domains) {
+		if (rules_allow_domains(plan->rules))
+			raise_gap(plan, GAP_DOMAINS, rule->origin, rule->cause.entry);
+		any_port |= !rule->denies && !rule->domain.port;
+	}
+	raise_for_limit(plan, GAP_BANDWIDTH, LIMIT_BANDWIDTH);
+	plan->landlock_features |=
+		LANDLOCK_TCP_BIND | LANDLOCK_UDP_SEND | (any_port ? 0 : LANDLOCK_TCP_CONNECT);
+	return CLOSE_OTHER_IP | (rules_allow_domains(plan->rules) ? 0 : CLOSE_UDP);
 }
 
 static void plan_processes(struct plan *plan)
@@ -278,6 +304,7 @@ int plan_make(struct plan *plan, bool dry, struct error *error)
 		return code;
 	plan_devices(plan);
 	plan_processes(plan);
+	plan_limits(plan);
 	return 0;
 }
 
@@ -301,6 +328,12 @@ void plan_for_host(struct plan *plan)
 	raise_if(plan, GAP_CROSS_RENAME, plan->read_only_root);
 	raise_if(plan, GAP_INNER_DENY, plan->level != LEVEL_LSM && !plan->namespaces.mount);
 	raise_if(plan, GAP_ADDRESSES, plan->level == LEVEL_ROOTLESS);
+	raise_if(plan, GAP_DOMAINS, plan->level == LEVEL_ROOTLESS);
+	raise_if(plan, GAP_BANDWIDTH, plan->level == LEVEL_ROOTLESS);
+	raise_if(plan, GAP_DISK, plan->level != LEVEL_LSM);
+	raise_if(plan, GAP_CPU, !plan->cgroup_limits[LIMIT_CPU]);
+	raise_if(plan, GAP_MEMORY, !plan->cgroup_limits[LIMIT_MEMORY]);
+	raise_if(plan, GAP_PROCESSES, !plan->cgroup_limits[LIMIT_PROCESSES]);
 	plan->rules = NULL;
 }
 

@@ -25,6 +25,7 @@ struct plan {
 	const struct rules *rules;
 	enum level level;
 	enum tolerance tolerance;
+	int64_t cgroup_limits[LIMIT_COUNT]; /* those of the rules that the agent has a cgroup for */
 
 	int landlock_abi;
 	unsigned int landlock_features;

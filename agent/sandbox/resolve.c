@@ -92,6 +92,8 @@ static const char *start_of(const struct context *context, enum variable variabl
 		return context->user.home;
 	case VARIABLE_TMPDIR:
 		return context->tmpdir;
+	case VARIABLE_SSH_AGENT:
+		return directory_variable("SSH_AUTH_SOCK");
 	case VARIABLE_RELATIVE:
 		return origin->flags ? context->directory : context->workspace;
 	default:
@@ -119,6 +121,8 @@ static int add_entry(struct resolver *resolver, enum key key, const struct entry
 	else if (pattern_parse(entry->text, &pattern, resolver->error) < 0)
 		return -EINVAL;
 	start = start_of(resolver->context, pattern.start, entry->origin);
+	if (!start && pattern.start == VARIABLE_SSH_AGENT)
+		return 0;
 	if (!start)
 		return fail(
 			resolver->error, -EINVAL,
@@ -314,7 +318,7 @@ int resolve_policy(struct rules *rules, const struct policy *policy, const struc
 	add_repository(&resolver);
 	protect_own_files(rules, context);
 	rules->exec_rules = listed || policy->values[KEY_DENIED_EXECUTABLES].count;
-	rules_add_policy_network(rules, policy);
+	rules_add_policy(rules, policy);
 	return 0;
 }
 

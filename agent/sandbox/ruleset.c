@@ -78,6 +78,13 @@ static int allow_ports(const struct rules *rules, const struct landlock *ruleset
 							   ? LANDLOCK_TCP_BIND
 							   : LANDLOCK_TCP_CONNECT,
 						   rule->range.endpoint.port);
+	vec_each(rule, &rules->domains)
+		if (code == 0 && !rule->denies)
+			code = landlock_allow_port(ruleset, LANDLOCK_TCP_CONNECT,
+						   rule->domain.port);
+	if (code == 0 && rules_allow_domains(rules))
+		code = landlock_allow_port(ruleset, LANDLOCK_TCP_CONNECT | LANDLOCK_UDP_SEND,
+					   DNS_PORT);
 	return code < 0 ? fail_code(error, code, "cannot allow a port") : 0;
 }
 

@@ -1,0 +1,20 @@
+/* Turns the kernel's counts of limits that have bitten into records. */
+#pragma once
+
+#include "daemon/journal.h"
+#include "kernel/controllers.h"
+
+/* How much of each count is in the log already. */
+struct logged_bites {
+	uint64_t of_controller[CONTROLLER_COUNT];
+	bool throttled[2];
+};
+
+/* Fills in all of a denial that follows from the limit alone. */
+void limits_describe(struct denial *denial, const struct rules *rules, enum limit limit);
+
+void limits_log(struct journal *journal, const struct rules *rules, enum limit limit,
+		enum source source, const char *target, uint64_t count);
+void limits_log_new_bites(struct logged_bites *logged, struct journal *journal,
+			  const struct rules *rules, const struct controllers *controllers,
+			  const struct sandbox *counts);

@@ -1,0 +1,25 @@
+/* Asks the host's own name servers, without ever waiting for them. */
+#pragma once
+
+#include "base/memory.h"
+#include "daemon/loop.h"
+
+struct upstream;
+
+/* Reads the resolver settings. NULL if that fails. */
+struct upstream *upstream_open(const struct loop *loop);
+
+/* Ends the queries that are under way. */
+void upstream_close(struct upstream *upstream);
+
+const strings *upstream_search_suffixes(const struct upstream *upstream);
+
+/* Called exactly once. `message` is NULL if no server answered. */
+typedef void upstream_callback(void *owner, const unsigned char *message, size_t size);
+
+/* The query is built afresh, so nothing but the name and the type leaves the host. */
+void upstream_ask(struct upstream *upstream, const char *name, int type, upstream_callback *done,
+		  void *owner);
+
+/* Retries or gives up on queries whose time has run out. */
+void upstream_tick(struct upstream *upstream);

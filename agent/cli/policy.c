@@ -163,6 +163,7 @@ int command_policy(int argc, char **argv)
 		{ "show", policy_show, "print a merged policy as JSON" },
 		{ "check", policy_check, "find a policy's errors, and its gaps on this host" },
 		{ "explain", policy_explain, "give the verdict on one operation, and its rule" },
+		{ "import", policy_import, "make a policy from the settings of another sandbox" },
 		{ 0 },
 	};
 

@@ -11,3 +11,4 @@ int policy_command_start(struct setup *setup, int argc, char **argv, int fewest,
 			 const char *help);
 
 int policy_explain(int argc, char **argv);
+int policy_import(int argc, char **argv);

@@ -1,0 +1,54 @@
+/* pinfold policy import */
+#include "policy/import.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "cli/cli.h"
+#include "cli/policy.h"
+
+#define USAGE "Usage: pinfold policy import FILE"
+
+static const char help[] = USAGE
+	"\n\nPrints a policy made from sandbox-runtime settings or an Aureus SandboxConfig.\n"
+	"Standard error names each setting that is left out, or that differs in meaning.\n"
+	"The status is 2 if the file is invalid, or restricts something that a policy cannot.\n\n"
+	"Example: pinfold policy import ~/.srt-settings.json >agent.json";
+
+static int import_file(struct import *import, const char *path, struct error *error)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	AUTO_FREE char *text = NULL;
+	size_t size = 0;
+	int code = fd < 0 ? last_error() : read_all(fd, POLICY_MAX_BYTES, &text, &size);
+
+	if (code == -EFBIG)
+		return fail(error, code, "the file is larger than %d MiB", POLICY_MAX_BYTES >> 20);
+	if (code < 0)
+		return fail_code(error, code, "cannot read the file");
+	return import_settings(import, text, size, error);
+}
+
+int policy_import(int argc, char **argv)
+{
+	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+	CLEANUP(import_free) struct import import = { 0 };
+	AUTO_FREE char *text = NULL;
+	struct error error;
+	int found = next_option(argc, argv, ":h", options, &error);
+	const char *note;
+	json_t *unused;
+
+	if (found == 'h')
+		return puts(help) < 0;
+	if (found != -1 || argc - optind != 1)
+		return complain(EXIT_USAGE, "%s", found != -1 ? error.text : USAGE);
+	if (import_file(&import, argv[optind], &error) < 0)
+		return complain(EXIT_USAGE, "%s: %s", argv[optind], error.text);
+	json_object_foreach(import.notes, note, unused)
+		complain(0, "%s", note);
+	text = json_to_text(import.policy, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+	return puts(text) < 0;
+}

@@ -1,0 +1,228 @@
+/*
+ * Walks foreign settings along their format's table. An allowance that a policy cannot express is
+ * left out with a note. A restriction that it cannot express is an error, and so is an unknown
+ * setting, which might be one.
+ */
+#include "policy/import.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "policy/builtin.h"
+
+#define TYPE(name) (1u << JSON_##name)
+
+static const struct {
+	const char *expected;
+	unsigned int types;
+	bool list;
+} shapes[] = {
+	[SHAPE_ANY] = { "anything", ~0u },
+	[SHAPE_SECTION] = { "an object", TYPE(OBJECT) },
+	[SHAPE_BOOLEAN] = { "true or false", TYPE(TRUE) | TYPE(FALSE) },
+	[SHAPE_TEXT] = { "a string", TYPE(STRING) },
+	[SHAPE_NUMBER] = { "a number", TYPE(INTEGER) | TYPE(REAL) },
+	[SHAPE_TEXTS] = { "a list of strings", TYPE(STRING), true },
+	[SHAPE_NUMBERS] = { "a list of numbers", TYPE(INTEGER) | TYPE(REAL), true },
+	[SHAPE_OBJECTS] = { "a list of objects", TYPE(OBJECT), true },
+};
+
+void import_note(struct import *import, const char *format, ...)
+{
+	AUTO_FREE char *text = NULL;
+	va_list args;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		abort();
+	va_end(args);
+	json_object_set_new_nocheck(import->notes, text, json_true());
+}
+
+json_t *import_get(const struct import *import, enum key key)
+{
+	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
+
+	if (!dot)
+		return json_object_get(import->policy, name);
+	return json_object_get(json_object_getn(import->policy, name, (size_t)(dot - name)),
+			       dot + 1);
+}
+
+void import_put(struct import *import, enum key key, json_t *value)
+{
+	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
+	json_t *list = import_get(import, key), *section = import->policy;
+
+	if (json_is_array(list)) {
+		json_array_append_new(list, value);
+		return;
+	}
+	if (dot) {
+		size_t length = (size_t)(dot - name);
+
+		if (!json_object_getn(section, name, length))
+			json_object_setn_new(section, name, length, json_object());
+		section = json_object_getn(section, name, length);
+	}
+	json_object_set_new(section, dot ? dot + 1 : name,
+			    policy_keys[key].list ? json_pack("[o]", value) : value);
+}
+
+static int wrong_shape(enum shape shape, const json_t *value, struct error *error)
+{
+	AUTO_FREE char *found = json_to_text(value, JSON_COMPACT);
+
+	return fail(error, -EINVAL, "expected %s, found %.60s", shapes[shape].expected, found);
+}
+
+static int read_item(struct import *import, const struct setting *setting, json_t *value,
+		     struct error *error)
+{
+	if (!(shapes[setting->shape].types & 1u << json_typeof(value)))
+		return wrong_shape(setting->shape, value, error);
+	if (setting->note && !json_is_false(value) &&
+	    (!json_is_object(value) || json_object_size(value)))
+		import_note(import, "%s: %s", setting->name, setting->note);
+	return setting->convert ? setting->convert(import, setting, value, error) : 0;
+}
+
+static int read_setting(struct import *import, const struct setting *setting, json_t *value,
+			struct error *error)
+{
+	int code = 0;
+
+	if (!shapes[setting->shape].list)
+		return read_item(import, setting, value, error);
+	if (!json_is_array(value))
+		return wrong_shape(setting->shape, value, error);
+	for (size_t i = 0; code == 0 && i < json_array_size(value); i++)
+		code = read_item(import, setting, json_array_get(value, i), error);
+	return code;
+}
+
+static const struct setting *find_setting(const struct format *format, const char *name)
+{
+	for (const struct setting *setting = format->settings; setting->name; setting++)
+		if (!strcmp(setting->name, name))
+			return setting;
+	return NULL;
+}
+
+static int unknown_setting(const struct format *format, const char *name, struct error *error)
+{
+	struct nearest nearest = { .word = name };
+
+	for (const struct setting *setting = format->settings; setting->name; setting++)
+		nearest_offer(&nearest, setting->name);
+	return fail(
+		error, -EINVAL,
+		"unknown %s setting \"%.80s\", which might restrict something; remove it, or did you mean \"%s\"?",
+		format->name, name, nearest.best);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the format's table bounds it.
+static int read_section(struct import *import, const struct format *format, const char *section,
+			json_t *object, struct error *error)
+{
+	const char *member;
+	json_t *value;
+
+	json_object_foreach(object, member, value) {
+		AUTO_FREE char *name = format_text("%s%s%s", section, *section ? "." : "", member);
+		const struct setting *setting = find_setting(format, name);
+		int code;
+
+		if (strchr(member, '.'))
+			return fail(
+				error, -EINVAL,
+				"unknown setting \"%.80s\"; a section is an object that holds its keys",
+				member);
+		if (!setting)
+			return unknown_setting(format, name, error);
+		code = read_setting(import, setting, value, error);
+		if (code < 0)
+			return fail_within(error, code, "%s", name);
+		if (setting->shape == SHAPE_SECTION)
+			code = read_section(import, format, name, value, error);
+		if (code < 0)
+			return code;
+	}
+	return 0;
+}
+
+static const struct format *recognise(const json_t *root, struct error *error)
+{
+	if (json_object_get(root, "version"))
+		fail(error, 0,
+		     "it has a \"version\", as a pinfold policy does; use one of those with -p");
+	else if (json_object_get(root, "permissions"))
+		return &aureus_format;
+	else if (json_object_get(root, "network") || json_object_get(root, "filesystem"))
+		return &srt_format;
+	else
+		fail(error, 0,
+		     "neither sandbox-runtime settings (with \"network\" and \"filesystem\") nor an Aureus SandboxConfig (with \"permissions\")");
+	return NULL;
+}
+
+static int validate(struct import *import, struct error *error)
+{
+	AUTO_FREE char *text = json_to_text(import->policy, JSON_INDENT(2));
+	AUTO_POLICY struct policy policy = { 0 };
+	int code;
+
+	if (strlen(text) >= POLICY_MAX_BYTES)
+		return fail(error, -E2BIG, "the policy would be larger than %d MiB",
+			    POLICY_MAX_BYTES >> 20);
+	code = policy_parse(&policy, text, strlen(text), policy_add_origin(&policy, ""), error);
+	if (code < 0)
+		return fail_within(error, code, "cannot be expressed in a policy");
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		if (policy_keys[key].unsupported && policy.values[key].count)
+			import_note(
+				import,
+				"%s: carried over, but this version of pinfold does not enforce it, and so refuses to run the policy",
+				policy_keys[key].name);
+	return 0;
+}
+
+int import_settings(struct import *import, const char *text, size_t size, struct error *error)
+{
+	size_t mark = starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+	const struct format *format;
+	json_auto_t *root = NULL;
+	json_error_t syntax;
+	int code;
+
+	if (mark + strspn(text + mark, " \t\r\n") == size)
+		return fail(error, -EINVAL, "the file is empty");
+	if (strlen(text) != size)
+		return fail(error, -EINVAL,
+			    "the file has NUL bytes, as UTF-16 does (save it as UTF-8)");
+	root = json_loads(text + mark, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+	if (!root)
+		return fail(error, -EINVAL, "line %d: %s", syntax.line, syntax.text);
+	format = recognise(root, error);
+	if (!format)
+		return -EINVAL;
+
+	import->notes = json_object();
+	import->policy = json_pack("{si ss++ s[s]}", "version", POLICY_VERSION, "description",
+				   "Imported from ", format->name, ".", "extends", BASE_POLICY);
+	code = read_section(import, format, "", root, error);
+	if (code < 0)
+		return code;
+	format->finish(import, root);
+	return validate(import, error);
+}
+
+void import_free(struct import *import)
+{
+	json_decref(import->policy);
+	json_decref(import->notes);
+	*import = (struct import){ 0 };
+}

@@ -1,0 +1,72 @@
+/* Makes a policy from another sandbox's settings, and says where the two differ. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct import {
+	json_t *policy;
+	json_t *notes; /* its keys, in order: a line for each difference */
+};
+
+/* Fails if the settings restrict something that a policy cannot. `text` ends with a NUL. */
+int import_settings(struct import *import, const char *text, size_t size, struct error *error);
+void import_free(struct import *import);
+
+/* The rest is for the files that describe a format. */
+
+struct setting;
+
+/* Takes a setting's value, or one item of its list. */
+typedef int converter(struct import *import, const struct setting *setting, json_t *value,
+		      struct error *error);
+
+enum shape {
+	SHAPE_ANY,
+	SHAPE_SECTION,
+	SHAPE_BOOLEAN,
+	SHAPE_TEXT,
+	SHAPE_NUMBER,
+	SHAPE_TEXTS,
+	SHAPE_NUMBERS,
+	SHAPE_OBJECTS,
+};
+
+struct setting {
+	const char *name; /* with its sections */
+	enum shape shape;
+	converter *convert; /* NULL if it is left out */
+	enum key key;
+	const char *note; /* given unless the value is false or empty */
+};
+
+struct format {
+	const char *name;
+	const struct setting *settings; /* ends with an empty member */
+	/* Adds what the other sandbox does without being asked. */
+	void (*finish)(struct import *import, const json_t *original);
+};
+
+extern const struct format srt_format, aureus_format;
+
+/* The value as it stands. */
+converter import_copy;
+
+/* Text that only allows, and so can be left out if it is not valid in a policy. */
+converter import_allowance;
+
+/* A path that allows, and one that denies. */
+converter import_allowed_path, import_denied_path;
+
+/* A domain or an address, for KEY_ALLOWED_DOMAINS or KEY_DENIED_DOMAINS. */
+converter import_host;
+
+/* Sets a scalar or adds to a list, and takes the reference. */
+void import_put(struct import *import, enum key key, json_t *value);
+json_t *import_get(const struct import *import, enum key key);
+
+void import_note(struct import *import, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Notes that an item is left out, and returns 0. */
+int import_skip(struct import *import, const struct setting *setting, const json_t *value,
+		const char *reason);

@@ -1,0 +1,171 @@
+/* The settings of sandbox-runtime (srt), with the meaning that they have on Linux. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "policy/address.h"
+#include "policy/import.h"
+
+/* What srt keeps from being written, beneath the working directory, whatever its settings say. */
+static const char *const never_written[] = {
+	"**/.bashrc",	       "**/.bash_profile",  "**/.zshrc",      "**/.zprofile",
+	"**/.profile",	       "**/.gitconfig",	    "**/.gitmodules", "**/.git/hooks",
+	"**/.ripgreprc",       "**/.mcp.json",	    "**/.vscode",     "**/.idea",
+	"**/.claude/commands", "**/.claude/agents",
+};
+
+static int refuse_proxy(struct import *import, const struct setting *setting, json_t *value,
+			struct error *error)
+{
+	return fail(
+		error, -EINVAL,
+		"the proxy may refuse traffic by rules that pinfold cannot see; put them in the lists of domains, and remove this setting");
+}
+
+static int allow_host(struct import *import, const struct setting *setting, json_t *value,
+		      struct error *error)
+{
+	const char *host = json_string_value(value);
+	struct domain domain;
+
+	if (domain_parse(host, &domain, error) == 0 && domain.name[0] == '*' &&
+	    strchr(domain.name, '.') == strrchr(domain.name, '.'))
+		return import_skip(import, setting, value,
+				   "sandbox-runtime refuses so wide a wildcard");
+	return import_host(import, setting, value, error);
+}
+
+/* A credential is an object. Its `member` says what to withhold. */
+static int withhold(struct import *import, const struct setting *setting, json_t *value,
+		    struct error *error)
+{
+	bool file = setting->key == KEY_DENIED_PATHS;
+	const char *member = file ? "path" : "name", *mode = json_get_text(value, "mode");
+	json_t *what = json_object_get(value, member);
+
+	if (!json_is_string(what))
+		return fail(error, -EINVAL, "each entry needs a \"%s\" that is a string", member);
+	if (!mode || strcmp(mode, "deny") != 0)
+		import_note(import,
+			    "%s: \"%.200s\" is denied, as pinfold does not mask credentials",
+			    setting->name, json_string_value(what));
+	return (file ? import_denied_path : import_copy)(import, setting, what, error);
+}
+
+#define LEFT_OUT(name, shape, why)                                                                 \
+	{                                                                                          \
+		name, shape, .note = "left out: " why                                              \
+	}
+#define OTHER_SYSTEM(name) LEFT_OUT(name, SHAPE_ANY, "it does not apply to Linux")
+#define MACHINERY(name) LEFT_OUT(name, SHAPE_ANY, "it only says how sandbox-runtime does its work")
+#define NO_PROXY(name)                                                                             \
+	LEFT_OUT(name, SHAPE_ANY, "pinfold has no proxy, so connections are direct and unchanged")
+
+static const struct setting settings[] = {
+	{ "$schema", SHAPE_TEXT },
+	{ "filesystem", SHAPE_SECTION },
+	{ "filesystem.denyRead", SHAPE_TEXTS, import_denied_path, KEY_DENIED_PATHS },
+	{ "filesystem.allowWrite", SHAPE_TEXTS, import_allowed_path, KEY_READ_WRITE_PATHS },
+	{ "filesystem.denyWrite", SHAPE_TEXTS, import_denied_path, KEY_WRITE_DENIED_PATHS },
+	{ "filesystem.allowGitConfig", SHAPE_BOOLEAN },
+	LEFT_OUT(
+		"filesystem.allowRead", SHAPE_TEXTS,
+		"a denial beats any allowance; replace \"/\" and the denial with the trees that may be read"),
+	LEFT_OUT("filesystem.disabled", SHAPE_BOOLEAN, "the rules for files hold"),
+	{ "network", SHAPE_SECTION },
+	{ "network.allowedDomains", SHAPE_TEXTS, allow_host, KEY_ALLOWED_DOMAINS,
+	  "pinfold lets UDP reach these hosts too, not only TCP" },
+	{ "network.deniedDomains", SHAPE_TEXTS, import_host, KEY_DENIED_DOMAINS },
+	{ "network.strictAllowlist", SHAPE_BOOLEAN },
+	{ "network.allowUnixSockets", SHAPE_TEXTS, import_allowed_path, KEY_UNIX_SOCKETS,
+	  "pinfold allows these sockets, which sandbox-runtime does only on macOS" },
+	LEFT_OUT("network.allowAllUnixSockets", SHAPE_BOOLEAN,
+		 "list the sockets in network.unixSockets"),
+	LEFT_OUT(
+		"network.allowLocalBinding", SHAPE_BOOLEAN,
+		"a sandbox can always listen on loopback; network.listenPorts opens ports to outsiders"),
+	LEFT_OUT("network.deniedDomainReasons", SHAPE_ANY, "a record names the rule instead"),
+	{ "network.httpProxyPort", SHAPE_ANY, refuse_proxy },
+	{ "network.socksProxyPort", SHAPE_ANY, refuse_proxy },
+	{ "network.mitmProxy", SHAPE_ANY, refuse_proxy },
+	NO_PROXY("network.parentProxy"),
+	NO_PROXY("network.tlsTerminate"),
+	OTHER_SYSTEM("network.allowMachLookup"),
+	{ "credentials", SHAPE_SECTION },
+	{ "credentials.files", SHAPE_OBJECTS, withhold, KEY_DENIED_PATHS },
+	{ "credentials.envVars", SHAPE_OBJECTS, withhold, KEY_DENIED_ENV_VARS },
+	NO_PROXY("credentials.allowPlaintextInject"),
+	NO_PROXY("credentials.awsPairs"),
+	NO_PROXY("credentials.sigv4"),
+	LEFT_OUT("ignoreViolations", SHAPE_ANY, "every denial is logged"),
+	LEFT_OUT("mandatoryDenySearchDepth", SHAPE_NUMBER, "patterns hold at any depth"),
+	LEFT_OUT("git", SHAPE_ANY, "a policy sets no variables; pass them with --env"),
+	MACHINERY("enableWeakerNestedSandbox"),
+	MACHINERY("ripgrep"),
+	MACHINERY("seccomp"),
+	MACHINERY("bwrapPath"),
+	MACHINERY("socatPath"),
+	MACHINERY("javaAgentJarPath"),
+	OTHER_SYSTEM("enableWeakerNetworkIsolation"),
+	OTHER_SYSTEM("allowAppleEvents"),
+	OTHER_SYSTEM("allowPty"),
+	OTHER_SYSTEM("windows"),
+	{ 0 },
+};
+
+static void protect_startup_files(struct import *import, bool allow_git_config)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(never_written); i++)
+		import_put(import, KEY_WRITE_DENIED_PATHS, json_string(never_written[i]));
+	if (!allow_git_config) {
+		import_put(import, KEY_WRITE_DENIED_PATHS, json_string("**/.git/config"));
+		import_put(import, KEY_PROTECT_GIT, json_true());
+	}
+	import_note(
+		import,
+		"sandbox-runtime's mandatory write denials are in filesystem.writeDeniedPaths, for the workspace; below level lsm they need --tolerate late-deny");
+}
+
+/* In srt, a denial of "*" also covers hosts that are named by their address. */
+static void deny_addresses_too(struct import *import)
+{
+	static const char *const everywhere[] = { "0.0.0.0/0", "::/0" };
+	const json_t *entry;
+	size_t index;
+
+	json_array_foreach(import_get(import, KEY_DENIED_DOMAINS), index, entry) {
+		struct domain domain;
+		struct error error;
+
+		if (domain_parse(json_string_value(entry), &domain, &error) < 0 ||
+		    strcmp(domain.name, "*") != 0)
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(everywhere); i++) {
+			AUTO_FREE char *range = domain.port ? with_port(everywhere[i], domain.port)
+							    : copy_text(everywhere[i]);
+
+			import_put(import, KEY_DENIED_ADDRESSES, json_string(range));
+		}
+	}
+}
+
+static void finish(struct import *import, const json_t *original)
+{
+	import_put(import, KEY_READ_ONLY_PATHS, json_string("/"));
+	import_note(
+		import,
+		"all that is not denied can be read, as in sandbox-runtime, but here that includes the host's /dev and /proc; and base adds a writable ${TMPDIR} and /dev/shm");
+	if (import_get(import, KEY_READ_WRITE_PATHS))
+		protect_startup_files(import, json_get_bool(json_object_get(original, "filesystem"),
+							    "allowGitConfig"));
+	if (import_get(import, KEY_ALLOWED_ADDRESSES))
+		deny_addresses_too(import);
+	if (import_get(import, KEY_ALLOWED_DOMAINS) || import_get(import, KEY_ALLOWED_ADDRESSES))
+		import_put(import, KEY_NETWORK_ENABLED, json_true());
+	import_put(import, KEY_ALLOWED_ENV_VARS, json_string("*"));
+	import_note(
+		import,
+		"variables that look like credentials are withheld; name those that are needed in process.allowedEnvVars");
+}
+
+const struct format srt_format = { "sandbox-runtime", settings, finish };

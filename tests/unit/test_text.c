@@ -1,0 +1,96 @@
+/* Untrusted bytes on their way to a terminal, a shell or JSON. */
+#include "base/text.h"
+#include "unit.h"
+
+static void escapes_for_terminals_and_shells(void **state)
+{
+	static const struct {
+		const char *raw, *terminal, *shell;
+	} rows[] = {
+		{ "", "", "''" },
+		{ "/a/b-c.d", "/a/b-c.d", "/a/b-c.d" },
+		{ "a b;$(c)*", "a b;$(c)*", "'a b;$(c)*'" },
+		{ "it's\\", "it's\\", "$'it\\'s\\\\'" },
+		{ "größe😀", "größe😀", "'größe😀'" },
+		{ "\n\x1b[2J\x7f", "\\x0a\\x1b[2J\\x7f", "$'\\x0a\\x1b[2J\\x7f'" },
+		{ "\xc2\x9b", "\\xc2\\x9b", "$'\\xc2\\x9b'" },
+		{ "\xe2\x80\x8f", "\\xe2\\x80\\x8f", "$'\\xe2\\x80\\x8f'" },
+		{ "\xc0\xaf", "\\xc0\\xaf", "$'\\xc0\\xaf'" },
+		{ "\xed\xa0\x80", "\\xed\\xa0\\x80", "$'\\xed\\xa0\\x80'" },
+		{ "x\xe2\x80", "x\\xe2\\x80", "$'x\\xe2\\x80'" },
+	};
+
+	each(row, rows)
+	{
+		check_text(text_for_terminal(row->raw), row->terminal);
+		check_text(text_for_shell(row->raw), row->shell);
+	}
+}
+
+static void json_keeps_exact_bytes(void **state)
+{
+	static const struct {
+		const char *raw, *json;
+	} rows[] = {
+		{ "é\n", "{'k': 'é\\n'}" },
+		{ "a\xff", "{'k': 'a\\ufffd', 'kHex': '61ff'}" },
+		{ "\xf0\x9f", "{'k': '\\ufffd\\ufffd', 'kHex': 'f09f'}" },
+		{ "\xef\xbf\xbd", "{'k': '\\ufffd'}" },
+	};
+	json_auto_t *damaged = json_of("{'k': 'a', 'kHex': 'zz'}");
+
+	each(row, rows)
+	{
+		json_auto_t *object = json_object();
+
+		json_set_bytes(object, "k", row->raw);
+		check_json(object, row->json);
+		check_text(json_get_bytes(object, "k"), row->raw);
+	}
+	check_text(json_get_bytes(damaged, "k"), NULL);
+	check_text(json_get_bytes(damaged, "absent"), NULL);
+}
+
+static void any_two_bytes_survive_json_and_print_safely(void **state)
+{
+	for (unsigned int pair = 0x100; pair <= 0xffff; pair++) {
+		const char raw[] = { (char)(pair >> 8), (char)pair, 0 };
+		json_auto_t *object = json_object(), *again = NULL;
+		AUTO_FREE char *text = NULL;
+
+		json_set_bytes(object, "k", raw);
+		text = json_to_text(object, JSON_COMPACT);
+		for (const char *c = text; *c; c += character_length(c))
+			check(character_length(c) && !unsafe_character(c), "%04x", pair);
+		again = json_loads(text, 0, NULL);
+		check_text(json_get_bytes(again, "k"), raw);
+	}
+}
+
+static void suggests_the_nearest_word(void **state)
+{
+	static const char *const words[] = { "read", "write", "deny" };
+	static const char *const rows[][2] = { { "raed", "read" },
+					       { "WRITES", "write" },
+					       { "dny", "deny" } };
+
+	each(row, rows)
+	{
+		struct nearest nearest = { .word = (*row)[0] };
+
+		each(word, words) nearest_offer(&nearest, *word);
+		assert_string_equal(nearest.best, (*row)[1]);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(escapes_for_terminals_and_shells),
+		cmocka_unit_test(json_keeps_exact_bytes),
+		cmocka_unit_test(any_two_bytes_survive_json_and_print_safely),
+		cmocka_unit_test(suggests_the_nearest_word),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

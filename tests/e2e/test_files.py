@@ -1,0 +1,206 @@
+"""Every file operation in every kind of place: its errno, and its one record."""
+
+from pathlib import Path
+
+import pytest
+
+import host
+from harness import DEFAULT_RULE, Table, the_denial
+
+TRUE = Path("/bin/true").read_bytes()
+
+# The probe's request, and the operation that its record names.
+OPERATIONS = {
+    "read": "file.read",
+    "list": "file.read",
+    "exec": "process.exec",
+    "write": "file.write",
+    "truncate": "file.write",
+    "open-truncating": "file.write",
+    "create": "file.create",
+    "mkdir": "file.create",
+    "mkfifo": "file.create",
+    "symlink": "file.create",
+    "unlink": "file.delete",
+    "rmdir": "file.delete",
+    "rename": "file.rename",
+    "link": "file.link",
+    "chmod": "file.metadata",
+    "chown": "file.metadata",
+    "utimes": "file.metadata",
+    "setxattr": "file.metadata",
+}
+READING = ("read", "list", "exec")
+TRUNCATING = ("truncate", "open-truncating")
+PLACES = ("ws", "writable", "readable", "out", "ws/frozen", "ws/secret")
+RULE_KEYS = {
+    "ws/frozen": "filesystem.writeDeniedPaths",
+    "ws/secret": "filesystem.deniedPaths",
+}
+
+
+def make_request(site, place, name):
+    path = site.directory(place) / name
+    if name in ("list", "rmdir"):
+        site.directory(path)
+    elif name == "exec":
+        site.file(path, TRUE, 0o755)
+    elif OPERATIONS[name] != "file.create":
+        site.file(path)
+    return (name, path, f"{path}.new") if name in ("rename", "link") else (name, path)
+
+
+def prepare(site):
+    requests = {
+        (place, name): make_request(site, place, name)
+        for place in PLACES
+        for name in OPERATIONS
+    }
+    requests["fchmod"] = ("fchmod", site.file("readable/fchmod"))
+    requests["credential"] = ("read", site.file("home/.ssh/id_ed25519"))
+    requests["repeated"] = ("flood", 50, site.file("out/repeated"))
+    requests["missing"] = ("read", site.ws / "missing")
+    requests["unreadable"] = ("read", site.file("ws/unreadable", mode=0))
+    requests["relative"] = ("read", "../out/./" + site.file("out/relative").name)
+    requests["symlink"] = ("read", site.symlink("ws/way-out", site.file("out/linked")))
+    requests["one-file"] = ("write", site.file("out/granted"))
+    for device in ("null", "zero", "urandom"):
+        requests[device] = ("read", f"/dev/{device}")
+    policy = site.policy(
+        filesystem={
+            "readOnlyPaths": [site.root / "readable"],
+            "readWritePaths": [site.root / "writable", site.out / "granted"],
+            "writeDeniedPaths": ["frozen"],
+            "deniedPaths": ["secret"],
+        }
+    )
+    tolerance = ["--tolerate", "inner-deny"] if site.variant == "nouserns" else []
+    return ["--policy", policy, *tolerance], requests
+
+
+@pytest.fixture(scope="module", params=host.EVERY_MODE)
+def table(request):
+    return Table(request.param, prepare)
+
+
+def is_allowed(place, name):
+    if name in READING:
+        return place not in ("out", "ws/secret")
+    return place in ("ws", "writable")
+
+
+def expected_refusal(site, place, name):
+    """Return the errno and the source, or None where a gap lets the operation pass."""
+    if site.level == "lsm":
+        return "EACCES", None
+    if site.variant == "nouserns":
+        if name in TRUNCATING and host.LANDLOCK_ABI < 3:
+            return "EPERM", "seccomp"
+        if place in RULE_KEYS or OPERATIONS[name] == "file.metadata":
+            return None
+        return "EACCES", "landlock"
+    if place == "ws/secret":
+        return "EACCES", "mount"
+    return ("EACCES", "landlock") if name in READING else ("EROFS", "mount")
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("place", PLACES)
+def test_operation(table, place, name):
+    site, outcome = table.site, table[place, name]
+    # Before Linux 6.6, tmpfs has no user attributes.
+    assert outcome.control in (("ok", "ENOTSUP") if name == "setxattr" else ("ok",))
+    refusal = expected_refusal(site, place, name)
+    if refusal != ("EPERM", "seccomp") and (is_allowed(place, name) or not refusal):
+        assert (outcome.error, outcome.denials) == (outcome.control, [])
+        return
+    error, source = refusal
+    assert outcome.error == error
+    if not site.logs:
+        assert outcome.denials == []
+        return
+
+    rule = DEFAULT_RULE
+    if place in RULE_KEYS:
+        rule = {"key": RULE_KEYS[place], "entry": Path(place).name}
+    request = table.requests[place, name]
+    record = the_denial(
+        outcome.denials,
+        operation=OPERATIONS[name],
+        target=str(request[1]),
+        destination=request[2] if len(request) > 2 else None,
+        rule=rule,
+        tags=[],
+    )
+    if source:
+        assert record["source"] == source
+        assert record.get("inferred") or source != "mount"
+    else:
+        # Landlock runs first, and knows nothing of denials inside an allowed tree.
+        sources = ["bpf-lsm"] if place in RULE_KEYS else ["bpf-lsm", "landlock"]
+        assert record["source"] in sources
+        assert "inferred" not in record
+
+
+def test_refused_operations_change_nothing(table):
+    for place in ("readable", "out"):
+        for name in ("truncate", "open-truncating", "unlink", "rename"):
+            assert table.requests[place, name][1].read_text() == "data\n"
+        for name in ("create", "mkdir", "mkfifo"):
+            assert not table.requests[place, name][1].exists()
+
+
+def test_record_names_the_process(table):
+    outcome = table["out", "read"]
+    probe = table.result.of_type("tool_execution_start")[0]["process"]["pid"]
+    process = {"pid": outcome.pid, "ppid": probe, "uid": 0, "comm": "probe"}
+    expected = [process | {"exe": str(host.PROBE)}] if table.site.logs else []
+    assert [record["process"] for record in outcome.denials] == expected
+
+
+def test_read_only_descriptor_cannot_change_the_mode(table):
+    outcome = table["fchmod"]
+    assert outcome.control == "ok"
+    assert (outcome.error == "ok") == ("metadata" in table.result.gaps)
+    if table.site.logs:
+        target = str(table.site.root / "readable/fchmod")
+        the_denial(outcome.denials, operation="file.metadata", target=target)
+
+
+@pytest.mark.parametrize(
+    "key, target, tags",
+    [
+        ("credential", "home/.ssh/id_ed25519", ["credential"]),
+        ("relative", "out/relative", []),
+        ("symlink", "out/linked", []),
+    ],
+)
+def test_target_is_the_real_path(table, key, target, tags):
+    outcome = table[key]
+    assert (outcome.control, outcome.error) == ("ok", "EACCES")
+    if table.site.logs:
+        the_denial(outcome.denials, target=str(table.site.root / target), tags=tags)
+
+
+def test_repeated_denials_add_up(table):
+    outcome = table["repeated"]
+    assert outcome.error == "ok"
+    assert sum(d["count"] for d in outcome.denials) == (50 if table.site.logs else 0)
+
+
+@pytest.mark.parametrize(
+    "key, error", [("missing", "ENOENT"), ("unreadable", "EACCES")]
+)
+def test_ordinary_failure_is_no_denial(table, key, error):
+    assert (table[key].error, table[key].denials) == (error, [])
+
+
+@pytest.mark.parametrize("key", ["one-file", "null", "zero", "urandom"])
+def test_single_files_can_be_granted(table, key):
+    table[key].assert_allowed()
+
+
+def test_nothing_else_is_logged(table):
+    pids = {answer.pid for answer in table.answers.values()}
+    assert [d for d in table.result.denials if d["process"]["pid"] not in pids] == []
+    assert not table.result.of_type("events_lost")

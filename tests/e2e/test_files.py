@@ -123,10 +123,17 @@ def test_operation(table, place, name):
     rule = DEFAULT_RULE
     if place in RULE_KEYS:
         rule = {"key": RULE_KEYS[place], "entry": Path(place).name}
-    request = table.requests[place, name]
+    request, operation = table.requests[place, name], OPERATIONS[name]
+    if (
+        name == "open-truncating"
+        and site.level == "lsm"
+        and not is_allowed(place, "read")
+    ):
+        # The file is opened, for reading, before it is truncated.
+        operation = "file.read"
     record = the_denial(
         outcome.denials,
-        operation=OPERATIONS[name],
+        operation=operation,
         target=str(request[1]),
         destination=request[2] if len(request) > 2 else None,
         rule=rule,
@@ -139,7 +146,6 @@ def test_operation(table, place, name):
         # Landlock runs first, and knows nothing of denials inside an allowed tree.
         sources = ["bpf-lsm"] if place in RULE_KEYS else ["bpf-lsm", "landlock"]
         assert record["source"] in sources
-        assert "inferred" not in record
 
 
 def test_refused_operations_change_nothing(table):

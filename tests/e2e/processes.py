@@ -1,0 +1,37 @@
+"""Finds the processes that a test's own runs have started."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def children(pid):
+    with contextlib.suppress(OSError):
+        return list(
+            map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        )
+    return []
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def roles_of(run):
+    """Return the ids of `run`, its keeper and its agent, while the tool is running."""
+    roles = {"run": run}
+    for child in children(run):
+        name = Path(f"/proc/{child}/comm").read_text().strip()
+        roles["agent" if name == "pinfold-agent" else "keeper"] = child
+    return roles
+
+
+def processes_of(site):
+    """Return the live processes that were started with the site's home directory."""
+    mark, found = f"HOME={site.home}".encode(), []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{name}/cwd").startswith(f"{site.root}/"):
+                if mark in Path(f"/proc/{name}/environ").read_bytes().split(b"\0"):
+                    found.append(int(name))
+    return found

@@ -1,0 +1,171 @@
+"""The log: its chain, its completeness, its queries, and the summary after a run."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shlex
+import signal
+import socket
+
+import pytest
+
+import host
+from harness import Site, read_records
+from processes import roles_of
+
+LIFE = [
+    "sandbox_created",
+    "tool_execution_start",
+    "tool_execution_end",
+    "sandbox_destroyed",
+]
+
+
+def assert_chained(log):
+    previous = "0" * 64
+    for seq, line in enumerate(log.read_bytes().splitlines(), 1):
+        record = json.loads(line)
+        assert (record["v"], record["seq"], record["prev"]) == (1, seq, previous)
+        previous = hashlib.sha256(line).hexdigest()
+
+
+def test_records_of_a_quiet_run(site):
+    options = ["--label", "workflow=release", "--label", "step=a=b"]
+    result = site.run("echo", "two words", options=options)
+    assert [record["type"] for record in result.records] == LIFE
+    assert result.records == read_records(site.log)
+    created, start, end, _ = result.records
+    for record in result.records:
+        assert record["labels"] == {"workflow": "release", "step": "a=b"}
+        assert (record["policy"], record["tool"]) == ("workspace", "echo")
+        assert record["sandbox"] == created["sandbox"]
+        assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", record["time"])
+    assert created["level"] == site.level and len(created["policyHash"]) == 64
+    assert start["command"] == ["echo", "two words"]
+    assert end["status"] == 0 and end["usage"]["maxRssBytes"] > 0
+
+
+def test_concurrent_runs_share_the_log(site):
+    files = [site.file(f"out/{number}") for number in range(6)]
+    script = 'for i in $(seq 40); do true < "$0"; done 2> /dev/null'
+    with contextlib.ExitStack() as stack:
+        runs = [stack.enter_context(site.start("sh", "-c", script, f)) for f in files]
+    assert_chained(site.log)
+    log = read_records(site.log)
+    for file, run in zip(files, runs):
+        sandbox = run.result.records[0]["sandbox"]
+        assert run.result.records == [r for r in log if r["sandbox"] == sandbox]
+        targets = [d["target"] for d in run.result.denials for _ in range(d["count"])]
+        assert targets == [str(file)] * (40 if site.logs else 0)
+
+
+def test_log_goes_on_after_a_torn_line(user_site):
+    user_site.run("true")
+    with open(user_site.log, "a") as log:
+        log.write('{"v":1,"seq":5,"ti')
+    second = user_site.run("true")
+    query = user_site.pinfold("audit", "query", "--json")
+    assert list(map(json.loads, query.stdout.splitlines()))[-4:] == second.records[-4:]
+
+
+def test_no_run_without_a_log(user_site):
+    user_site.state.mkdir(mode=0o755)
+    user_site.run("echo", "ran").assert_refused(user_site.state)
+
+
+def test_logged_and_lost_add_up(logging_site):
+    site, attempts = logging_site, 6000
+    # Long names fill the ring buffer with few events.
+    directory = "out/" + "/".join(["d" * 250] * 12)
+    files = [site.file(f"{directory}/{name}") for name in "ab"]
+    with site.probe("--quiet") as probe:
+        agent = roles_of(probe.process.pid)["agent"]
+        os.kill(agent, signal.SIGSTOP)
+        try:
+            assert probe.do("flood", attempts, files[0]).error == "ok"
+        finally:
+            os.kill(agent, signal.SIGCONT)
+    result = probe.result
+    lost = sum(record["count"] for record in result.of_type("events_lost"))
+    assert lost > 0
+    assert sum(record["count"] for record in result.denials) + lost == attempts
+    assert result.stderr == ""
+    assert_chained(site.log)
+
+
+def test_summary_names_flags_that_allow_the_access(logging_site):
+    site = logging_site
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        requests = [
+            ("read", site.file("out/it's $odd")),
+            ("write", site.file("out/written")),
+            ("create", site.directory("out/directory") / "new"),
+            ("connect", *server.getsockname()),
+            ("reach-own-listener", "0.0.0.0", 20100),
+        ]
+        with site.probe() as first:
+            assert "ok" not in [first.do(*request).error for request in requests]
+        hints = re.findall(r"\(allow with (.*)\)$", first.result.stderr, re.MULTILINE)
+        assert len(hints) == len(requests), first.result.stderr
+        with site.probe(*shlex.split(" ".join(hints))) as second:
+            assert {second.do(*request).error for request in requests} == {"ok"}
+    assert (second.result.stderr, second.result.denials) == ("", [])
+
+
+@pytest.fixture(scope="module")
+def history():
+    """A log of two runs: a labelled one with denials, and a plain one."""
+    site = Site(host.BEST)
+    key, other = site.file("home/.ssh/id_rsa"), site.file("out/notes.txt")
+    script = f"! cat {key} {other}; touch {site.out}/new"
+    site.shell(script, options=["--label", "task=build"])
+    site.run("true", options=["--level", "rootless", "--policy", site.policy(id="ci")])
+    return site
+
+
+QUERIES = {
+    "": lambda r: True,
+    "--type permission_denied": lambda r: r["type"] == "permission_denied",
+    "--type sandbox_created --type sandbox_destroyed": lambda r: "sandbox" in r["type"],
+    "--label task=build": lambda r: r["tool"] == "sh",
+    "--policy ci": lambda r: r["tool"] == "true",
+    "--tool true --type tool_execution_end": lambda r: r["tool"] == "true"
+    and "status" in r,
+    "--operation file.read": lambda r: r.get("operation") == "file.read",
+    "--target **/*.txt": lambda r: r.get("target", "").endswith(".txt"),
+    "--tag credential": lambda r: r.get("target", "").endswith("id_rsa"),
+    "--user root --since 1h": lambda r: True,
+}
+
+
+def query(site, *filters):
+    result = site.pinfold("audit", "query", "--json", *filters)
+    assert result.status == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("filters", QUERIES)
+def test_query(history, filters):
+    expected = list(filter(QUERIES[filters], read_records(history.log)))
+    assert expected and query(history, *filters.split()) == expected
+
+
+def test_query_by_sandbox_in_a_named_log(history):
+    records = read_records(history.log)[-4:]
+    filters = ["--log", history.log, "--sandbox", records[0]["sandbox"]]
+    assert query(Site(host.BEST), *filters) == records
+
+
+@pytest.mark.parametrize(
+    "filters", ["--until 1h", "--host elsewhere", "--label task=x"]
+)
+def test_query_that_matches_nothing(history, filters):
+    assert query(history, *filters.split()) == []
+
+
+@pytest.mark.parametrize("filters", ["--type denied", "--since yesterday"])
+def test_bad_query(history, filters):
+    result = history.pinfold("audit", "query", *filters.split())
+    assert (result.status, result.stdout, result.stderr.count("\n")) == (2, "", 1)

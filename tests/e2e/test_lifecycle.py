@@ -1,0 +1,105 @@
+"""However a run ends, the tool gains nothing, its tree ends, and nothing is left."""
+
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import host
+from harness import Site, read_records, wait_until
+from processes import descendants, processes_of, roles_of
+
+ROLES = ("run", "keeper", "agent")
+VICTIMS = {role: [role] for role in ROLES} | {"all": ROLES}
+
+
+def leftovers(site):
+    """What remains of the site's sandboxes. Other runs may be using this host too."""
+    found = processes_of(site) + list(site.tmp.iterdir())
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    found += [mount[1] for mount in mounts if str(site.root) in mount[1]]
+    places = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]
+    own = Path("/proc/self/cgroup").read_text().split("0::/")[1].strip()
+    for sandbox in {record["sandbox"] for record in read_records(site.log)}:
+        found += [
+            path for place in places for path in (place / own).glob(f"*{sandbox}")
+        ]
+        found += Path("/run/pinfold").glob(f"*/{sandbox}*")
+    if host.IN_GUEST:
+        found += Path("/run/pinfold").glob("agent-*")
+        found += Path("/sys/fs/cgroup").glob("pinfold*")
+    return found
+
+
+def kill_at_once(pids):
+    """Stop them all first, so that none can tidy up after another."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+def test_tree_ends_with_the_command(main_site):
+    result = main_site.shell("setsid sleep 600 & (trap '' TERM; sleep 600 &); exit 5")
+    assert result.status == 5
+    assert leftovers(main_site) == []
+
+
+def test_time_limit(main_site):
+    script = "trap '' TERM; setsid sleep 600 & sleep 600"
+    result = main_site.shell(script, options=["--timeout", "0.5"])
+    assert result.status == 124 and "--timeout" in result.stderr
+    (record,) = result.of_type("resource_limit_exceeded")
+    assert record["operation"] == "resource.time"
+    assert record["rule"]["key"] == "resources.maxExecutionTime"
+    assert leftovers(main_site) == []
+
+
+@pytest.mark.parametrize("victims", VICTIMS)
+def test_sigkill(main_site, victims):
+    site = main_site
+    secret, marker = site.file("ws/.env"), site.ws / "escaped"
+    with site.probe("--deny", secret) as probe:
+        assert probe.do("lurk", secret, marker).error == "ok"
+        roles = roles_of(probe.process.pid)
+        kill_at_once([roles[role] for role in VICTIMS[victims]])
+        # Without a cgroup, only the keeper can find the orphans.
+        strays = not site.logs and "keeper" in VICTIMS[victims]
+        if strays or victims == "all":
+            time.sleep(0.3)
+        else:
+            wait_until(lambda: not processes_of(site), "the tree to end")
+        assert probe.finish().status in (-signal.SIGKILL, 128 + signal.SIGKILL)
+    if strays:
+        assert "orphans" in probe.result.gaps
+        kill_at_once(processes_of(site))
+    elif victims in ("agent", "all"):
+        # The next run sweeps up after a dead agent.
+        assert site.run("true").status == 0
+    assert not marker.exists()
+    if not strays:
+        wait_until(lambda: not leftovers(site), "the leftovers to go")
+
+
+@pytest.mark.parametrize("mode", host.CHEAP_MODES)
+def test_sigkill_at_any_moment_of_the_launch(mode):
+    site = Site(mode)
+    secret = site.file("out/secret", "hidden")
+    start = time.monotonic()
+    assert site.run("cat", secret).status == 1
+    duration, moments = time.monotonic() - start, 8 if host.IN_GUEST else 40
+    for moment in range(moments):
+        # Most of a launch is preparation, and the sandbox is built at the end.
+        delay = duration * (moment / moments) ** 0.4
+        with site.start("sh", "-c", f"read l < {secret} && echo $l; read l") as running:
+            time.sleep(delay)
+            run = running.process.pid
+            kill_at_once([run, *descendants(run)] if moment % 2 else [run])
+            assert "hidden" not in running.finish().stdout
+    wait_until(lambda: not processes_of(site), "every process to end")
+    assert site.run("true").status == 0
+    if site.logs:
+        assert leftovers(site) == []

@@ -1,0 +1,163 @@
+"""Exit status, signals and job control are as they would be without pinfold."""
+
+import fcntl
+import os
+import select
+import shlex
+import signal
+import termios
+
+import pytest
+
+import host
+from harness import wait_until
+
+
+@pytest.mark.parametrize(
+    "script, status",
+    [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143), ("kill -KILL $$", 137)],
+)
+def test_exit_status(site, script, status):
+    result = site.shell(script)
+    assert (result.status, result.stderr) == (status, "")
+    assert result.of_type("tool_execution_end")[0]["status"] == status
+
+
+@pytest.mark.parametrize(
+    "command, status", [("no-such-tool", 127), ("./plain", 126), ("../out/tool", 126)]
+)
+def test_command_that_cannot_start(site, command, status):
+    site.file("ws/plain")
+    site.file("out/tool", "#!/bin/sh\n", 0o755)
+    result = site.run(command)
+    assert result.status == status and command in result.stderr
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+def test_signal_is_relayed(site, name):
+    script = f"trap 'exit 42' {name}; echo ready; sleep 600 & wait"
+    with site.start("sh", "-c", script, preexec_fn=default_signals) as running:
+        running.read_line()
+        running.process.send_signal(signal.Signals[f"SIG{name}"])
+        assert running.finish().status == 42
+
+
+def default_signals():
+    """The suite may itself be a background job, which inherits ignored signals."""
+    for name in ("INT", "QUIT", "HUP", "TSTP"):
+        signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_DFL)
+
+
+class Terminal:
+    """An interactive shell on a pty."""
+
+    PROMPT = "prompt> "
+
+    def __init__(self, site):
+        self.site, self.unread = site, ""
+        self.master, slave = os.openpty()
+        os.fchown(slave, site.uid, -1)
+        settings = termios.tcgetattr(slave)
+        settings[3] &= ~termios.ECHO
+        termios.tcsetattr(slave, termios.TCSANOW, settings)
+        self.shell = site.spawn(
+            ["bash", "--norc", "--noediting", "-i"],
+            env={"PS1": self.PROMPT},
+            start_new_session=True,
+            preexec_fn=self._take_terminal,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
+        )
+        os.close(slave)
+        self.expect(self.PROMPT)
+
+    @staticmethod
+    def _take_terminal():
+        default_signals()
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    def type(self, text):
+        os.write(self.master, text.encode())
+
+    def run(self, script):
+        line, _ = self.site.run_line(["sh", "-c", script])
+        self.type(shlex.join(map(str, line)) + "\n")
+
+    def expect(self, text):
+        """Return what came before `text`."""
+        while text not in self.unread:
+            assert select.select([self.master], [], [], host.PATIENCE)[0], self.unread
+            self.unread += os.read(self.master, 4096).decode()
+        before, _, self.unread = self.unread.partition(text)
+        return before
+
+    def status(self):
+        self.expect(self.PROMPT)
+        self.type("echo status=$?\n")
+        self.expect("status=")
+        return int(self.expect(self.PROMPT))
+
+    def hang_up(self):
+        if self.master is not None:
+            os.close(self.master)
+        self.master = None
+
+
+@pytest.fixture
+def terminal(site):
+    terminal = Terminal(site)
+    yield terminal
+    terminal.hang_up()
+    terminal.shell.kill()
+    terminal.shell.wait()
+
+
+def test_tool_has_the_terminal(terminal):
+    terminal.run(
+        "test -t 0 && stty sane -echo && echo a >/dev/tty && echo b >/dev/stdout"
+    )
+    assert terminal.expect("a\r\nb\r\n").count("tolerating") <= 1
+    assert terminal.status() == 0
+
+
+def test_ctrl_c_ends_the_tool(terminal):
+    terminal.run("echo ready; read line")
+    terminal.expect("ready")
+    terminal.type("\x03")
+    assert terminal.status() == 130
+
+
+def test_tool_that_handles_ctrl_c_gets_it_once_and_goes_on(terminal):
+    terminal.run(
+        "trap 'echo caught' INT; echo ready; until read l; do :; done; echo got $l"
+    )
+    terminal.expect("ready")
+    terminal.type("\x03")
+    terminal.expect("caught")
+    terminal.type("more\n")
+    assert "caught" not in terminal.expect("got more")
+    assert terminal.status() == 0
+
+
+def test_ctrl_z_and_fg(terminal):
+    terminal.run("echo ready; read line; echo got $line; exit 3")
+    terminal.expect("ready")
+    terminal.type("\x1a")
+    assert terminal.status() == 128 + signal.SIGTSTP
+    terminal.type("fg\nmore\n")
+    terminal.expect("got more")
+    assert terminal.status() == 3
+
+
+def test_resize(terminal):
+    terminal.run("trap 'stty size; exit' WINCH; echo ready; sleep 600 & wait")
+    terminal.expect("ready")
+    termios.tcsetwinsize(terminal.master, (31, 97))
+    terminal.expect("31 97")
+
+
+def test_hang_up_ends_the_sandbox(terminal):
+    terminal.run("echo ready; exec sleep 600")
+    terminal.expect("ready")
+    terminal.hang_up()
+    log = terminal.site.log
+    wait_until(lambda: "sandbox_destroyed" in log.read_text(), "the sandbox to end")

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import shlex
 import signal
 import socket
 
@@ -79,12 +78,12 @@ def test_logged_and_lost_add_up(logging_site):
     site, attempts = logging_site, 6000
     # Long names fill the ring buffer with few events.
     directory = "out/" + "/".join(["d" * 250] * 12)
-    files = [site.file(f"{directory}/{name}") for name in "ab"]
+    file = site.file(f"{directory}/file")
     with site.probe("--quiet") as probe:
         agent = roles_of(probe.process.pid)["agent"]
         os.kill(agent, signal.SIGSTOP)
         try:
-            assert probe.do("flood", attempts, files[0]).error == "ok"
+            assert probe.do("flood", attempts, file).error == "ok"
         finally:
             os.kill(agent, signal.SIGCONT)
     result = probe.result
@@ -109,7 +108,8 @@ def test_summary_names_flags_that_allow_the_access(logging_site):
             assert "ok" not in [first.do(*request).error for request in requests]
         hints = re.findall(r"\(allow with (.*)\)$", first.result.stderr, re.MULTILINE)
         assert len(hints) == len(requests), first.result.stderr
-        with site.probe(*shlex.split(" ".join(hints))) as second:
+        words = site.bare("bash", "-c", "printf '%s\\n' " + " ".join(hints)).stdout
+        with site.probe(*words.splitlines()) as second:
             assert {second.do(*request).error for request in requests} == {"ok"}
     assert (second.result.stderr, second.result.denials) == ("", [])
 
@@ -121,7 +121,8 @@ def history():
     key, other = site.file("home/.ssh/id_rsa"), site.file("out/notes.txt")
     script = f"! cat {key} {other}; touch {site.out}/new"
     site.shell(script, options=["--label", "task=build"])
-    site.run("true", options=["--level", "rootless", "--policy", site.policy(id="ci")])
+    options = ["--level", "rootless", "--policy", site.policy(id="ci")]
+    assert site.pinfold("run", *options, "--", "true").status == 0
     return site
 
 

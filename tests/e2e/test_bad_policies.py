@@ -31,7 +31,6 @@ BAD = {
     "bad-address": (lambda: policy(network={"deniedAddresses": ["1.2.3"]}), "1.2.3"),
     "unknown-syscall": (lambda: policy(process={"deniedSyscalls": ["opne"]}), "opne"),
     "escape-allowed": (lambda: policy(process={"allowedSyscalls": ["bpf"]}), "bpf"),
-    "missing-parent": (lambda: policy(extends=["./absent.json"]), "absent.json"),
     "cycle": (lambda: policy(extends=["./bad.json"]), "cycle"),
     "too-large": (lambda: policy() + " " * (4 << 20), "4 MiB"),
     "too-nested": (lambda: '{"version": 1, "id": ' + "[" * 100_000, ""),
@@ -55,6 +54,11 @@ def test_chain_of_extends_that_is_too_long(user_site):
     for _ in range(20):
         path = user_site.policy(extends=[path])
     user_site.run("echo", "ran", options=["--policy", path]).assert_refused("deep")
+
+
+def test_missing_parent(user_site):
+    path = user_site.policy(extends=["./absent.json"])
+    user_site.run("echo", "ran", options=["--policy", path]).assert_refused("absent")
 
 
 @pytest.mark.parametrize("name", ["out/absent.json", "out"])

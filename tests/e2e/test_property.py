@@ -70,6 +70,8 @@ def random_request(rng, top):
         if directory / name not in paths
     ]
     name = rng.choice(list(OPERATIONS)) if files else "create"
+    if not fresh:
+        name = "unlink"
     if name in ("rename", "link"):
         return name, rng.choice(files), rng.choice(fresh)
     return name, rng.choice(fresh if name == "create" else files)

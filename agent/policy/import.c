@@ -124,34 +124,49 @@ static int unknown_setting(const struct format *format, const char *name, struct
 		format->name, name, nearest.best);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the format's table bounds it.
-static int read_section(struct import *import, const struct format *format, const char *section,
-			json_t *object, struct error *error)
+static int check_members(const struct format *format, const char *prefix, json_t *object,
+			 struct error *error)
 {
 	const char *member;
 	json_t *value;
 
 	json_object_foreach(object, member, value) {
-		AUTO_FREE char *name = format_text("%s%s%s", section, *section ? "." : "", member);
-		const struct setting *setting = find_setting(format, name);
-		int code;
+		AUTO_FREE char *name = format_text("%s%s", prefix, member);
 
 		if (strchr(member, '.'))
 			return fail(
 				error, -EINVAL,
 				"unknown setting \"%.80s\"; a section is an object that holds its keys",
 				member);
-		if (!setting)
+		if (!find_setting(format, name))
 			return unknown_setting(format, name, error);
-		code = read_setting(import, setting, value, error);
-		if (code < 0)
-			return fail_within(error, code, "%s", name);
-		if (setting->shape == SHAPE_SECTION)
-			code = read_section(import, format, name, value, error);
-		if (code < 0)
-			return code;
 	}
 	return 0;
+}
+
+/* Goes in the table's order, so that the order of the file's keys makes no difference. */
+// NOLINTNEXTLINE(misc-no-recursion): the format's table bounds it.
+static int read_section(struct import *import, const struct format *format, const char *prefix,
+			json_t *object, struct error *error)
+{
+	int code = check_members(format, prefix, object, error);
+
+	for (const struct setting *setting = format->settings; code == 0 && setting->name;
+	     setting++) {
+		AUTO_FREE char *inner = format_text("%s.", setting->name);
+		json_t *value = NULL;
+
+		if (starts_with(setting->name, prefix))
+			value = json_object_get(object, setting->name + strlen(prefix));
+		if (!value)
+			continue;
+		code = read_setting(import, setting, value, error);
+		if (code < 0)
+			return fail_within(error, code, "%s", setting->name);
+		if (setting->shape == SHAPE_SECTION)
+			code = read_section(import, format, inner, value, error);
+	}
+	return code;
 }
 
 static const struct format *recognise(const json_t *root, struct error *error)
@@ -205,7 +220,8 @@ int import_settings(struct import *import, const char *text, size_t size, struct
 			    "the file has NUL bytes, as UTF-16 does (save it as UTF-8)");
 	root = json_loads(text + mark, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
 	if (!root)
-		return fail(error, -EINVAL, "line %d: %s", syntax.line, syntax.text);
+		return fail(error, -EINVAL, "not valid JSON, at line %d: %s", syntax.line,
+			    syntax.text);
 	format = recognise(root, error);
 	if (!format)
 		return -EINVAL;

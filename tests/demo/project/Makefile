@@ -1,5 +1,5 @@
 hello: hello.c config.h
-	gcc -O2 -Wall -o $@ hello.c
+	gcc -O2 -include config.h -o $@ hello.c
 
 config.h: configure
 	./configure

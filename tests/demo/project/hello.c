@@ -1,6 +1,9 @@
 #include <stdio.h>
 
-#include "config.h"
+/* The Makefile takes this from config.h. */
+#ifndef GREETING
+#define GREETING "configure has not run."
+#endif
 
 int main(void)
 {

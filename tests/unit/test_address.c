@@ -118,7 +118,7 @@ static void denials_beat_allowances_and_off_means_off(void **state)
 		AUTO_RULES struct rules rules = { 0 };
 
 		must_parse(&policy, text);
-		rules_add_policy_network(&rules, &policy);
+		rules_add_policy(&rules, &policy);
 		each(row, rows)
 		{
 			struct verdict verdict = rules_judge_endpoint(

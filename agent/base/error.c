@@ -8,7 +8,7 @@
 
 static void compose(struct error *error, const char *format, va_list args, const char *cause)
 {
-	struct error composed;
+	struct error composed; /* an argument may be the error's own text */
 	size_t used;
 
 	vsnprintf(composed.text, sizeof(composed.text), format, args);
@@ -40,10 +40,11 @@ int fail_code(struct error *error, int code, const char *format, ...)
 
 int fail_within(struct error *error, int code, const char *format, ...)
 {
+	struct error cause = *error;
 	va_list args;
 
 	va_start(args, format);
-	compose(error, format, args, error->text);
+	compose(error, format, args, cause.text);
 	va_end(args);
 	return code;
 }

@@ -46,7 +46,7 @@ void agent_dismiss(struct embedded_agent *embedded);
 /* Finds the best level from `highest` down that a real denial proves. Adds to the list `proofs`. */
 void agent_choose_level(struct agent *agent, enum level highest, enum level lowest, uint32_t cells,
 			json_t *proofs);
-void agent_on_event(void *agent, const struct event *event, size_t size);
+void agent_on_event(void *owner, const struct event *event, size_t size);
 
 /* Makes the cgroup "pinfold-NAME", where the placement says. Takes the reference to `note`. */
 int agent_make_cgroup(struct agent *agent, const char *name, json_t *note, struct cgroup *cgroup,

@@ -64,9 +64,10 @@ static int locate_name(const struct loading *loading, const char *name, struct f
 	}
 	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
 		nearest_offer(&nearest, builtin->name);
-	return fail(loading->error, -ENOENT,
-		    "no policy is named \"%.80s\"; did you mean \"%s\", or the file ./%.80s?", name,
-		    nearest.best, name);
+	fail(loading->error, -ENOENT,
+	     "no policy is named \"%.80s\"; did you mean \"%s\", or the file ./%.80s?", name,
+	     nearest.best, name);
+	return -ENOENT;
 }
 
 static int locate(const struct loading *loading, const char *reference, struct frame *frame)

@@ -38,7 +38,7 @@ SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wil
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-programs lint lint-c format install clean help
+.PHONY: all demo demo-vm test test-host test-programs lint lint-c format docs install clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -69,7 +69,8 @@ test-programs: all $(UNIT_TESTS) $(HELPERS)
 lint: ## Check formatting, and run the linters and the type checker
 	$(Q)$(NEED) build lint
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
-	$(Q)$(SUBMAKE) lint-c
+	$(Q)$(SUBMAKE) lint-c build/docs/levels.md
+	$(Q)diff -u docs/levels.md build/docs/levels.md || { echo 'docs/levels.md is stale: run make docs'; exit 1; }
 	$(Q)shellcheck $(SHELL_FILES)
 	$(Q)$(PYTHON) -m black --quiet --check --diff $(PYTHON_FILES)
 	$(Q)$(PYTHON) -m flake8 --max-line-length 88 --extend-ignore E203 $(PYTHON_FILES)
@@ -78,9 +79,12 @@ lint: ## Check formatting, and run the linters and the type checker
 
 lint-c: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
-format: ## Format the C and Python sources
+format: docs ## Format the C and Python sources, and make docs
 	$(Q)clang-format -i $(C_FILES)
 	$(Q)$(PYTHON) -m black --quiet $(PYTHON_FILES)
+
+docs: build/docs/levels.md ## Rewrite the tables of docs/levels.md from the code
+	$(Q)cmp -s $< docs/levels.md || cp $< docs/levels.md
 
 install: all ## Install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 build/pinfold $(DESTDIR)$(PREFIX)/bin/pinfold
@@ -118,6 +122,15 @@ build/programs/%: tests/e2e/programs/%.c
 	$(call SAY,CC)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(C_FLAGS) $(CFLAGS) -o $@ $<
+
+build/docs/levels: build/obj/tests/docs/levels.o $(filter build/obj/agent/base/% build/obj/agent/policy/%,$(OBJECTS))
+	$(call SAY,LD)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+build/docs/levels.md: docs/levels.md build/docs/levels
+	$(call SAY,DOC)
+	$(Q){ sed '/^<!-- `make docs`/q' $< && build/docs/levels; } > $@
 
 build/bpf/%.o: bpf/%.c
 	$(call SAY,BPF)

@@ -1,13 +1,10 @@
 /* pinfold policy import */
 #include "policy/import.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
-#include "base/file.h"
 #include "base/json.h"
 #include "cli/cli.h"
 #include "cli/policy.h"
+#include "policy/source.h"
 
 #define USAGE "Usage: pinfold policy import FILE"
 
@@ -19,16 +16,11 @@ static const char help[] = USAGE
 
 static int import_file(struct import *import, const char *path, struct error *error)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
-	int code = fd < 0 ? last_error() : read_all(fd, POLICY_MAX_BYTES, &text, &size);
+	int code = source_read(path, &text, &size, error);
 
-	if (code == -EFBIG)
-		return fail(error, code, "the file is larger than %d MiB", POLICY_MAX_BYTES >> 20);
-	if (code < 0)
-		return fail_code(error, code, "cannot read the file");
-	return import_settings(import, text, size, error);
+	return code < 0 ? code : import_settings(import, text, size, error);
 }
 
 int policy_import(int argc, char **argv)

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "policy/builtin.h"
+#include "policy/source.h"
 
 #define TYPE(name) (1u << JSON_##name)
 
@@ -202,27 +203,19 @@ static int validate(struct import *import, struct error *error)
 				import,
 				"%s: carried over, but this version of pinfold does not enforce it, and so refuses to run the policy",
 				policy_keys[key].name);
+	if (policy.values[KEY_DENIED_PATHS].count || policy.values[KEY_WRITE_DENIED_PATHS].count)
+		import_note(
+			import,
+			"below level lsm, a denial inside an allowed tree needs --tolerate late-deny; `pinfold policy check` lists this host's gaps");
 	return 0;
 }
 
 int import_settings(struct import *import, const char *text, size_t size, struct error *error)
 {
-	size_t mark = starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-	const struct format *format;
-	json_auto_t *root = NULL;
-	json_error_t syntax;
+	json_auto_t *root = source_parse(text, size, error);
+	const struct format *format = root ? recognise(root, error) : NULL;
 	int code;
 
-	if (mark + strspn(text + mark, " \t\r\n") == size)
-		return fail(error, -EINVAL, "the file is empty");
-	if (strlen(text) != size)
-		return fail(error, -EINVAL,
-			    "the file has NUL bytes, as UTF-16 does (save it as UTF-8)");
-	root = json_loads(text + mark, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
-	if (!root)
-		return fail(error, -EINVAL, "not valid JSON, at line %d: %s", syntax.line,
-			    syntax.text);
-	format = recognise(root, error);
 	if (!format)
 		return -EINVAL;
 

@@ -123,7 +123,7 @@ static void protect_startup_files(struct import *import, bool allow_git_config)
 	}
 	import_note(
 		import,
-		"sandbox-runtime's mandatory write denials are in filesystem.writeDeniedPaths, for the workspace; below level lsm they need --tolerate late-deny");
+		"sandbox-runtime's mandatory write denials are in filesystem.writeDeniedPaths, for the workspace");
 }
 
 /* In srt, a denial of "*" also covers hosts that are named by their address. */

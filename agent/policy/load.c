@@ -1,15 +1,14 @@
 /* Finds a policy by name or path, follows `extends`, and merges what it finds. */
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "policy/builtin.h"
 #include "policy/policy.h"
+#include "policy/source.h"
 
 struct loading {
 	struct policy *policy;
@@ -96,20 +95,14 @@ static int parse_frame(const struct frame *frame, struct policy *file, struct or
 		       struct error *error)
 {
 	AUTO_FREE char *text = NULL;
-	AUTO_CLOSE int fd = -1;
 	size_t size = 0;
 	int code;
 
 	if (frame->builtin)
 		return policy_parse(file, frame->builtin->text, strlen(frame->builtin->text),
 				    origin, error);
-	fd = open(frame->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	code = fd < 0 ? last_error() : read_all(fd, POLICY_MAX_BYTES, &text, &size);
-	if (code == -EFBIG)
-		return fail(error, code, "the file is larger than %d MiB", POLICY_MAX_BYTES >> 20);
-	if (code < 0)
-		return fail_code(error, code, "cannot read the file");
-	return policy_parse(file, text, size, origin, error);
+	code = source_read(frame->path, &text, &size, error);
+	return code < 0 ? code : policy_parse(file, text, size, origin, error);
 }
 
 /* A file that is reached a second time has its say on scalars again, but its lists are in. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/policy.h"
+#include "policy/source.h"
 
 #define MAX_COUNT 1000000000
 #define MIN_CORES 0.01
@@ -39,12 +40,28 @@ static bool whole_number(const json_t *value, int64_t max, int64_t *number)
 	return true;
 }
 
+/* Pasted text brings these along, and a denial with one would look right and match nothing. */
+static bool has_invisible_edge(const char *text)
+{
+	static const char *const invisible[] = { "\u00a0", "\u200b", "\u200e", "\u200f", "\u202a",
+						 "\u202c", "\u202f", "\u2060", "\u3000", "\ufeff" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(invisible); i++)
+		if (starts_with(text, invisible[i]) || ends_with(text, invisible[i]))
+			return true;
+	return false;
+}
+
 static int read_text(const struct key_info *info, const json_t *value, struct entry *entry,
 		     struct error *error)
 {
 	entry->text = (char *)json_string_value(value);
 	if (json_string_length(value) > POLICY_MAX_TEXT)
 		return fail(error, -E2BIG, "an entry is longer than %d bytes", POLICY_MAX_TEXT);
+	if (info->list && has_invisible_edge(entry->text))
+		return fail(error, -EINVAL,
+			    "\"%.200s\" starts or ends with an invisible character; type it anew",
+			    entry->text);
 	return info->check ? info->check(entry->text, error) : 0;
 }
 
@@ -236,46 +253,10 @@ static int read_policy(struct policy *policy, json_t *root, struct origin *origi
 	return 0;
 }
 
-static int syntax_error(const json_error_t *syntax, const char *text, struct error *error)
-{
-	const char *hint = "";
-
-	switch (json_error_code(syntax)) {
-	case json_error_premature_end_of_input:
-		hint = " (is the file cut off?)";
-		break;
-	case json_error_invalid_utf8:
-		hint = " (save the file as UTF-8)";
-		break;
-	case json_error_invalid_syntax:
-		if (syntax->position > 0 && strchr("/#", text[syntax->position - 1]))
-			hint = " (JSON has no comments)";
-		else if (syntax->position > 0 && strchr("]}", text[syntax->position - 1]))
-			hint = " (is there a comma after the last item?)";
-		break;
-	default:
-		break;
-	}
-	return fail(error, -EINVAL, "line %d, column %d: %s%s", syntax->line, syntax->column,
-		    syntax->text, hint);
-}
-
 int policy_parse(struct policy *policy, const char *text, size_t size, struct origin *origin,
 		 struct error *error)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	json_auto_t *root = NULL;
-	json_error_t syntax;
+	json_auto_t *root = source_parse(text, size, error);
 
-	if (starts_with(text, byte_order_mark)) {
-		text += strlen(byte_order_mark);
-		size -= strlen(byte_order_mark);
-	}
-	if (strspn(text, " \t\r\n") == size)
-		return fail(error, -EINVAL, "the file is empty");
-	if (strlen(text) != size)
-		return fail(error, -EINVAL,
-			    "the file has NUL bytes, as UTF-16 does (save it as UTF-8)");
-	root = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
-	return root ? read_policy(policy, root, origin, error) : syntax_error(&syntax, text, error);
+	return root ? read_policy(policy, root, origin, error) : -EINVAL;
 }

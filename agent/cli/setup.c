@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "policy/builtin.h"
+#include "sandbox/caches.h"
 #include "sandbox/environment.h"
 #include "sandbox/resolve.h"
 
@@ -51,6 +52,7 @@ int setup_compile(struct setup *setup, bool for_launch)
 	if (code < 0)
 		return code;
 	if (for_launch) {
+		caches_create(&setup->policy, &setup->context);
 		resolve_streams(&setup->rules, &setup->context);
 		environment_share_jobserver(&setup->policy, &setup->context, &setup->rules);
 	}

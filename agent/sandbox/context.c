@@ -160,8 +160,23 @@ static int apply_user(struct context *context, const struct entry *entry, struct
 	return 0;
 }
 
+/* Root's own TMPDIR is often closed to the user whom the tool runs as. */
+static void move_tmpdir_within_reach(struct context *context)
+{
+	BORROWED struct file_rights before =
+		borrow_file_rights(context->user.uid, context->user.gid);
+	AUTO_FREE char *parent = path_parent(context->tmpdir), *shared = realpath("/tmp", NULL);
+
+	if (!shared || faccessat(AT_FDCWD, parent, W_OK | X_OK, AT_EACCESS) == 0)
+		return;
+	free(context->tmpdir);
+	context->tmpdir = format_text("%s/pinfold-%s", shared, context->id);
+}
+
 int context_apply_policy(struct context *context, const struct policy *policy, struct error *error)
 {
+	int code;
+
 	vec_each(entry, &policy->values[KEY_CAPABILITIES]) {
 		int capability = capability_number(entry->text);
 
@@ -171,7 +186,10 @@ int context_apply_policy(struct context *context, const struct policy *policy, s
 				    entry->origin->name, entry->text);
 		context->capabilities |= UINT64_C(1) << capability;
 	}
-	return apply_user(context, policy_scalar(policy, KEY_USER), error);
+	code = apply_user(context, policy_scalar(policy, KEY_USER), error);
+	if (code == 0 && context->user.uid != geteuid())
+		move_tmpdir_within_reach(context);
+	return code;
 }
 
 int context_keep_descriptor(struct context *context, int fd, struct error *error)

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
+#include "sandbox/caches.h"
 
 static bool looks_like_credential(const char *name)
 {
@@ -33,11 +33,18 @@ static bool matches(const char *pattern, const char *name)
 				       : strcmp(pattern, name) == 0;
 }
 
-bool environment_passes(const struct policy *policy, const char *name)
+bool environment_denies(const struct policy *policy, const char *name)
 {
 	vec_each(entry, &policy->values[KEY_DENIED_ENV_VARS])
 		if (matches(entry->text, name))
-			return false;
+			return true;
+	return false;
+}
+
+bool environment_passes(const struct policy *policy, const char *name)
+{
+	if (environment_denies(policy, name))
+		return false;
 	vec_each(entry, &policy->values[KEY_ALLOWED_ENV_VARS]) {
 		/* A user's own prefix counts as listing the name. A preset's does not. */
 		bool vague = !strcmp(entry->text, "*") ||
@@ -101,39 +108,6 @@ static void assign(strings *environment, char *assignment)
 	vec_push(environment, assignment);
 }
 
-/*
- * A shared cache that a tool can write is a way into every later build, so unless the policy opens
- * the real one, the tool gets a private one that works.
- */
-static void redirect_caches(strings *environment, const struct policy *policy,
-			    const struct context *context, const struct rules *rules)
-{
-	static const struct {
-		const char *variable, *usual;
-	} caches[] = {
-		{ "XDG_CACHE_HOME", ".cache" },
-		{ "PIP_CACHE_DIR", ".cache/pip" },
-		{ "GOCACHE", ".cache/go-build" },
-		{ "npm_config_cache", ".npm" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(caches); i++) {
-		const char *chosen = environment_passes(policy, caches[i].variable)
-					     ? directory_variable(caches[i].variable)
-					     : NULL;
-		AUTO_FREE char *named = path_join(context->user.home,
-						  chosen ? chosen : caches[i].usual),
-			       *path = path_resolve(named, NULL);
-
-		if (!path || access(path, F_OK) < 0 ||
-		    !rules_judge_path(rules, OP_FILE_WRITE, 0, path, NULL).allowed)
-			assign(environment, format_text("%s=%s/%s", caches[i].variable,
-							context->tmpdir, caches[i].usual));
-		else if (i)
-			assign(environment, format_text("%s=%s", caches[i].variable, path));
-	}
-}
-
 static void describe_user(strings *environment, const struct policy *policy,
 			  const struct account *user)
 {
@@ -149,6 +123,7 @@ static void describe_user(strings *environment, const struct policy *policy,
 strings environment_build(const struct policy *policy, const struct context *context,
 			  const struct rules *rules, const strings *assignments)
 {
+	AUTO_STRINGS strings caches = caches_variables(policy, context, rules);
 	strings environment = { 0 };
 
 	for (char **variable = environ; *variable; variable++) {
@@ -158,7 +133,8 @@ strings environment_build(const struct policy *policy, const struct context *con
 			vec_push(&environment, copy_text(*variable));
 	}
 	describe_user(&environment, policy, &context->user);
-	redirect_caches(&environment, policy, context, rules);
+	vec_each(cache, &caches)
+		assign(&environment, copy_text(*cache));
 	assign(&environment, format_text("TMPDIR=%s", context->tmpdir));
 	assign(&environment, format_text(SANDBOX_VARIABLE "=%s", context->id));
 	vec_each(assignment, assignments)

@@ -11,6 +11,7 @@
 #include "base/text.h"
 
 #define MAX_MODULE_DEPTH 8
+#define MAX_SETTINGS_FILES 64
 
 static char *read_in(const char *directory, const char *name)
 {
@@ -52,14 +53,18 @@ static strings config_values(const char *config, const char *name)
 	return values;
 }
 
+static char *configured_path(const char *value, const char *base, const char *home)
+{
+	return starts_with(value, "~/") ? path_join(home, value + 2) : path_join(base, value);
+}
+
 static void add_configured(struct repository *repository, const char *config, const char *name,
 			   const char *base, const char *home)
 {
 	AUTO_STRINGS strings values = config_values(config, name);
 
 	vec_each(value, &values) {
-		AUTO_FREE char *path = starts_with(*value, "~/") ? path_join(home, *value + 2)
-								 : path_join(base, *value);
+		AUTO_FREE char *path = configured_path(*value, base, home);
 
 		/* Naming /dev/null is the usual way to have no hooks. */
 		if (!path_within(path, "/dev"))
@@ -166,4 +171,42 @@ void repository_free(struct repository *repository)
 {
 	free(repository->outside);
 	strings_free(&repository->sensitive);
+}
+
+static void add_named_files(strings *files, const char *config, const char *name, const char *home)
+{
+	AUTO_FREE char *text = read_small_file(AT_FDCWD, config), *base = path_parent(config);
+	AUTO_STRINGS strings values = config_values(text, name);
+
+	vec_each(value, &values) {
+		AUTO_FREE char *path = configured_path(*value, base, home);
+		struct stat status;
+
+		if (files->count < MAX_SETTINGS_FILES && stat(path, &status) == 0 &&
+		    S_ISREG(status.st_mode) &&
+		    find_name((const char *const *)files->items, files->count, path) < 0)
+			vec_push(files, TAKE(path));
+	}
+}
+
+strings git_settings_files(const char *config, const char *home,
+			   bool (*distrusts)(const char *path, const void *data), const void *data)
+{
+	static const char *const leaves[] = { "excludesFile", "attributesFile", "template" };
+	AUTO_STRINGS strings configs = { 0 };
+	strings files = { 0 };
+
+	vec_push(&configs, configured_path(config, "/", home));
+	for (size_t next = 0; next < configs.count; next++) {
+		const char *path = configs.items[next];
+
+		if (next)
+			vec_push(&files, copy_text(path));
+		if (distrusts(path, data))
+			continue;
+		add_named_files(&configs, path, "path", home);
+		for (size_t i = 0; i < ARRAY_SIZE(leaves); i++)
+			add_named_files(&files, path, leaves[i], home);
+	}
+	return files;
 }

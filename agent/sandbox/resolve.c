@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/record.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
@@ -166,10 +167,28 @@ static bool already_allowed(const struct rules *rules, const struct path_rule *w
 	return !(wanted->flags & ~flags);
 }
 
+/*
+ * Any user, and any sandbox that writes /tmp, can put a link there. One of the caller's own is
+ * believed if the caller chose the path, but not where a built-in policy did.
+ */
+static bool is_public_link(const struct resolver *resolver, const struct path_rule *rule,
+			   const char *link)
+{
+	AUTO_FREE char *directory = path_parent(link);
+	struct stat parent, status;
+
+	if (stat(directory, &parent) < 0 || lstat(link, &status) < 0)
+		return !path_within(link, "/proc");
+	return parent.st_mode & S_ISVTX && parent.st_mode & S_IWOTH &&
+	       ((rule->origin && rule->origin->builtin) ||
+		(status.st_uid != resolver->context->caller.uid && status.st_uid != parent.st_uid));
+}
+
 static const char *planted_link(const struct resolver *resolver, const struct suspect *suspect)
 {
 	vec_each(link, &suspect->links) {
-		if (could_be_planted(resolver->rules, resolver->context, *link))
+		if (could_be_planted(resolver->rules, resolver->context, *link) ||
+		    is_public_link(resolver, &suspect->rule, *link))
 			return *link;
 		vec_each(other, &resolver->suspects)
 			if (other->rule.flags & PATH_WRITE &&
@@ -283,6 +302,48 @@ static void allow_libraries(struct resolver *resolver)
 							  libraries[i] } });
 }
 
+static bool could_be_forged(const char *path, const void *data)
+{
+	const struct resolver *resolver = data;
+	AUTO_STRINGS strings places = { 0 };
+	char *target = path_resolve(path, &(struct resolving){ .links = &places });
+	bool forged = !target;
+
+	vec_push(&places, target);
+	vec_each(place, &places) {
+		AUTO_FREE char *inside = forged ? NULL : path_join(*place, "contents");
+
+		forged = forged || could_be_planted(resolver->rules, resolver->context, inside);
+	}
+	return forged;
+}
+
+/* git dies if it cannot read a file that its settings include, so those go with a preset's rule. */
+static void allow_git_settings(struct resolver *resolver)
+{
+	static const char *const settings[] = { "/etc/gitconfig", "~/.gitconfig",
+						"~/.config/git/config" };
+	const char *home = resolver->context->user.home;
+
+	vec_each(entry, &resolver->policy->values[KEY_READ_ONLY_PATHS]) {
+		struct path_rule rule = { .flags = PATH_READ,
+					  .cause = { policy_keys[KEY_READ_ONLY_PATHS].name,
+						     entry->text },
+					  .origin = entry->origin };
+		AUTO_STRINGS strings files = { 0 };
+
+		if (entry->origin->builtin &&
+		    find_name(settings, ARRAY_SIZE(settings), entry->text) >= 0)
+			files = git_settings_files(entry->text, home, could_be_forged, resolver);
+		vec_each(file, &files) {
+			AUTO_FREE char *target = path_resolve(*file, NULL);
+
+			if (target && !is_credential_path(target))
+				allow_path(resolver, *file, rule);
+		}
+	}
+}
+
 int resolve_policy(struct rules *rules, const struct policy *policy, const struct context *context,
 		   struct error *error)
 {
@@ -312,6 +373,7 @@ int resolve_policy(struct rules *rules, const struct policy *policy, const struc
 	}
 	if (listed)
 		allow_libraries(&resolver);
+	allow_git_settings(&resolver);
 	code = judge_suspects(&resolver);
 	if (code < 0)
 		return code;

@@ -138,12 +138,12 @@ class Site:
     Commands start in the workspace: as root, or in a rootless mode as an ordinary user.
     """
 
-    def __init__(self, mode):
+    def __init__(self, mode, parent=host.SCRATCH):
         self.mode = mode
         self.level, _, self.variant = mode.partition("-")
         self.uid = host.ORDINARY_UID if self.level == "rootless" else 0
         self.logs = self.level != "rootless"
-        self.root = Path(tempfile.mkdtemp(prefix="", dir=host.SCRATCH))
+        self.root = Path(tempfile.mkdtemp(prefix="", dir=parent))
         self.root.chmod(0o755)
         self.own(self.root)
         self.ws, self.out, self.home, self.tmp = map(

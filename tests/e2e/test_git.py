@@ -94,3 +94,25 @@ def test_forged_git_file_grants_nothing(site):
     with site.probe() as probe:
         assert probe.do("read", head).error == "EACCES"
         assert probe.do("write", head).error != "ok"
+
+
+def test_files_that_the_users_settings_name_can_be_read(site):
+    site.file("home/.gitconfig", "[include]\npath = ~/conf/first\npath = .netrc\n")
+    named = [
+        site.file("home/conf/first", "[include]\npath = second\npath = first\n"),
+        site.file("home/conf/second", "[core]\nexcludesfile = ~/ignored\n"),
+        site.file("home/ignored"),
+    ]
+    others = [site.file("home/.netrc"), site.file("home/conf/unnamed")]
+    with site.probe() as probe:
+        assert [probe.do("read", path).error for path in named] == ["ok"] * 3
+        assert [probe.do("read", path).error for path in others] == ["EACCES"] * 2
+        assert probe.do("write", named[0]).error != "ok"
+
+
+def test_settings_that_a_tool_can_edit_grant_nothing(site):
+    secret = site.file("out/secret")
+    site.file("home/.gitconfig", f"[include]\npath = {site.ws}/shared\n")
+    site.file("ws/shared", f"[include]\npath = {secret}\n")
+    with site.probe() as probe:
+        assert probe.do("read", secret).error == "EACCES"

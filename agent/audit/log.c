@@ -1,171 +1,392 @@
-/* Numbers and chains records under a lock, carrying on from whatever the last writer left. */
+/* Writes under a lock, carrying on from whatever the last writer left. */
 #include "audit/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "audit/record.h"
+#include "audit/segments.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/memory.h"
 #include "base/path.h"
-#include "base/text.h"
+#include "base/units.h"
 
-#define LINE_START "{\"v\":1,\"seq\":"
-#define HASH_HEX (crypto_hash_sha256_BYTES * 2)
+#define CHECKPOINT_RECORDS 1000
+#define CHECKPOINT_AGE (600 * MICROSECONDS)
+#define TICK_MS 1000
+#define TIDY_MS 3600000
+#define MIN_FREE_BYTES (256 << 10)
 
-struct tail {
-	uint64_t sequence;
-	char hash[HASH_HEX + 1];
-	bool torn; /* the file does not end with a newline */
+/* One writer's turn at the log. */
+struct turn {
+	struct log *log;
+	int lock;
+	struct log_files files;
+	struct head head;
+	bool loaded;
+	bool changed; /* the head has to be saved */
+	bool tidy;
 };
 
-static int open_segment(const struct log *log)
+static void end_turn(struct turn *turn)
 {
-	int fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	struct log *log = turn->log;
 
-	return fd < 0 ? last_error() : fd;
-}
-
-int log_open(struct log *log, const char *directory, struct error *error)
-{
-	AUTO_FREE char *lock = path_join(directory, "lock");
-	AUTO_CLOSE int segment = -1;
-	int code = make_directories(directory, 0700);
-
-	if (code < 0)
-		return fail_code(error, code, "cannot create the audit log's directory %s",
-				 directory);
-	/* Whoever can open the lock can hold it. Nobody may read it, and no sandbox may write here.
-	 */
-	log->lock = open(lock, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0200);
-	if (log->lock < 0)
-		return fail_errno(error, "cannot open the audit log's lock %s", lock);
-	log->path = path_join(directory, LOG_SEGMENT);
-	segment = open_segment(log);
-	return segment < 0 ? fail_code(error, segment, "cannot open the audit log %s", log->path)
-			   : 0;
-}
-
-void log_close(struct log *log)
-{
-	if (log->path)
-		close(log->lock);
-	free(log->path);
-	log->path = NULL;
-}
-
-static void hash_line(struct tail *tail, const char *line, size_t length)
-{
-	unsigned char hash[crypto_hash_sha256_BYTES];
-
-	crypto_hash_sha256(hash, (const unsigned char *)line, length);
-	sodium_bin2hex(tail->hash, sizeof(tail->hash), hash, sizeof(hash));
-}
-
-/* Looks in the last `window` bytes. Returns 1 if that was too few. */
-static int find_tail(int fd, size_t size, size_t window, struct tail *tail)
-{
-	AUTO_FREE char *text = zalloc(window + 1);
-	bool last = true;
-	char *end;
-
-	if (pread(fd, text, window, (off_t)(size - window)) != (ssize_t)window)
-		return -EIO;
-	tail->torn = text[window - 1] != '\n';
-	/* The hash is that of the last line, whole or not. The number is the last that can be read.
-	 */
-	for (end = text + window - !tail->torn; end >= text; last = false) {
-		char *newline = memrchr(text, '\n', (size_t)(end - text)),
-		     *line = newline ? newline + 1 : text, *rest;
-
-		if (!newline && window < size)
-			return 1;
-		if (last)
-			hash_line(tail, line, (size_t)(end - line));
-		if (starts_with(line, LINE_START)) {
-			tail->sequence = strtoull(line + strlen(LINE_START), &rest, 10);
-			if (*rest == ',')
-				return 0;
-		}
-		tail->sequence = 0;
-		if (!newline)
-			break;
-		end = newline;
+	if (turn->loaded && (turn->changed || log->lost_records)) {
+		turn->head.lost_records += log->lost_records;
+		turn->head.lost_events += log->lost_events;
+		if (head_save(&turn->head, turn->files.head, &log->signer, &log->known) == 0)
+			log->lost_records = log->lost_events = 0;
 	}
+	release_fd(&turn->files.head);
+	release_fd(&turn->files.segment);
+	release_fd(&turn->lock);
+	if (turn->tidy)
+		segments_tidy_later(turn->files.directory, (uint64_t)turn->head.kept_from);
+	release_fd(&turn->files.directory);
+}
+
+#define TURN(name, of) CLEANUP(end_turn) struct turn name = { of, -1, { -1, -1, -1 } }
+
+static char *chain_records(struct link *link, const json_t *records)
+{
+	const json_t *record;
+	size_t index, size;
+	char *text;
+	FILE *stream = must(open_memstream(&text, &size));
+
+	json_array_foreach(records, index, record) {
+		AUTO_FREE char *line = chain_record(link, record);
+
+		fprintf(stream, "%s\n", line);
+	}
+	return must(fclose(stream) == 0 ? text : NULL);
+}
+
+static int put_records(struct turn *turn, const json_t *records, char **lines)
+{
+	struct head *head = &turn->head;
+	struct link link = head->link;
+	int code;
+
+	*lines = chain_records(&link, records);
+	code = turn->files.segment < 0 ? turn->files.segment
+				       : write_all(turn->files.segment, *lines, strlen(*lines));
+	if (code < 0) {
+		/* If this fails too, the next turn finds a torn line. */
+		turn->changed |= ftruncate(turn->files.segment, head->size) < 0;
+		return code;
+	}
+	if (!head->size) {
+		head->first = (int64_t)head->link.sequence + 1;
+		head->started = time_now();
+	}
+	if (head->checkpointed == (int64_t)head->link.sequence)
+		head->waiting = time_now();
+	head->size += (int64_t)strlen(*lines);
+	head->link = link;
+	turn->changed = true;
+	for (size_t i = 0; i < turn->log->settings.receiver_count; i++)
+		forward_lines(&turn->log->forwarders[i], *lines);
 	return 0;
 }
 
-static int read_tail(int fd, size_t size, struct tail *tail)
+/* Takes the reference to `record`. */
+static int put_record(struct turn *turn, json_t *record)
 {
-	int code = size > 0;
+	json_auto_t *records = json_pack("[o]", record);
+	AUTO_FREE char *lines = NULL;
 
-	for (size_t window = 4096; code > 0; window *= 8)
-		code = find_tail(fd, size, MIN(window, size), tail);
+	return put_records(turn, records, &lines);
+}
+
+static int put_checkpoint(struct turn *turn, const char *reason)
+{
+	json_t *members = json_pack("{ss sI}", "reason", reason, "keptFrom",
+				    (json_int_t)turn->head.kept_from);
+	int code = put_record(turn, checkpoint_new(&turn->log->signer, &turn->head.link, members));
+
+	if (code == 0)
+		turn->head.checkpointed = (int64_t)turn->head.link.sequence;
 	return code;
 }
 
-static char *format_lines(const json_t *records, struct tail *tail)
+static int put_loss(struct turn *turn, int64_t events, int64_t records, const char *reason,
+		    const char *file)
 {
-	VEC(char) text = { 0 };
-	const json_t *record;
-	size_t index;
+	json_t *record = record_new(RECORD_EVENTS_LOST, NULL, 0);
 
-	vec_reserve(&text, 1);
-	text.items[0] = '\0';
-	json_array_foreach(records, index, record) {
-		AUTO_FREE char *members = json_to_text(record, JSON_COMPACT | JSON_EMBED);
-		int length;
-
-		vec_reserve(&text, text.count + strlen(members) + HASH_HEX + 64);
-		length = sprintf(text.items + text.count,
-				 LINE_START "%" PRIu64 ",%s,\"prev\":\"%s\"}\n", ++tail->sequence,
-				 members, tail->hash);
-		hash_line(tail, text.items + text.count, (size_t)length - 1);
-		text.count += (size_t)length;
-	}
-	return text.items;
+	json_object_update_new(record,
+			       json_pack("{sI sI ss ss*}", "count", (json_int_t)events, "records",
+					 (json_int_t)records, "reason", reason, "setAside", file));
+	return put_record(turn, record);
 }
 
-static int append_locked(const struct log *log, const json_t *records, struct tail *tail,
-			 char **lines)
+/* Both debts are on the disk, so another writer pays them if this one dies first. */
+static int own_up(struct turn *turn)
 {
-	/* Opened each time, so that a log that was moved away is followed by a new one. */
-	AUTO_CLOSE int fd = open_segment(log);
+	AUTO_FREE char *torn = torn_name(&turn->head.link);
+	struct head *head = &turn->head;
+	struct log *log = turn->log;
+	int code = 0;
+
+	if (faccessat(turn->files.directory, torn, F_OK, 0) == 0)
+		code = put_loss(turn, 0, 1, "a crash tore the last line", torn);
+	if (code < 0 || head->lost_records + log->lost_records == 0)
+		return code;
+	code = put_loss(turn, head->lost_events + log->lost_events,
+			head->lost_records + log->lost_records, "the log could not be written",
+			NULL);
+	if (code == 0)
+		head->lost_records = head->lost_events = log->lost_records = log->lost_events = 0;
+	return code;
+}
+
+static int publish_key(const struct turn *turn)
+{
+	AUTO_FREE char *keys = read_small_file(turn->files.directory, LOG_PUBLIC_KEYS);
+	AUTO_FREE char *line = format_text("%s\n", turn->log->signer.key);
+	AUTO_CLOSE int fd = -1;
+
+	if (keys && strstr(keys, turn->log->signer.key))
+		return 0;
+	fd = log_file_open(turn->files.directory, LOG_PUBLIC_KEYS, O_WRONLY | O_APPEND);
+	return fd < 0 ? fd : write_all(fd, line, strlen(line));
+}
+
+static int load_head(struct turn *turn)
+{
+	struct log *log = turn->log;
+	bool found = head_load(&turn->head, turn->files.head, &log->signer, &log->known);
+	json_auto_t *notes = json_array();
+	AUTO_FREE char *lines = NULL;
 	struct stat status;
 	int code;
 
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return fd < 0 ? fd : last_error();
-	code = read_tail(fd, (size_t)status.st_size, tail);
-	if (code == 0 && tail->torn)
-		code = write_all(fd, "\n", 1);
+	if (fstat(turn->files.segment, &status) < 0)
+		return last_error();
+	turn->loaded = found;
+	if (found && status.st_size == turn->head.size)
+		return 0;
+	code = (found ? 0 : publish_key(turn)) ?: head_recover(&turn->head, &turn->files, notes);
+	if (code < 0) {
+		/* The old head can still count losses, and leaves the recovery to the next turn. */
+		head_load(&turn->head, turn->files.head, &log->signer, &log->known);
+		return code;
+	}
+	turn->loaded = turn->changed = true;
+	if (json_array_size(notes))
+		return put_records(turn, notes, &lines);
+	if (!found && turn->head.link.sequence)
+		return own_up(turn) ?: put_checkpoint(turn, "recovery");
+	return head_save(&turn->head, turn->files.head, &log->signer, &log->known);
+}
+
+static int open_segment(struct turn *turn)
+{
+	release_fd(&turn->files.segment);
+	turn->files.segment = log_file_open(turn->files.directory, LOG_SEGMENT, O_RDWR | O_APPEND);
+	return turn->files.segment < 0 ? turn->files.segment : 0;
+}
+
+/* Everything is opened each time, so that a log that was moved away is followed by a new one. */
+static int begin_turn(struct turn *turn, struct error *error)
+{
+	struct log *log = turn->log;
+	int code = make_directories(log->directory, 0700);
+
+	turn->head.link = first_link;
+	if (code < 0)
+		return fail_code(error, code, "cannot create the audit log's directory %s",
+				 log->directory);
+	turn->files.directory = open(log->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* Whoever can open the lock can hold it. Nobody may read it, and no sandbox writes here. */
+	if (turn->files.directory >= 0)
+		turn->lock = openat(turn->files.directory, "lock",
+				    O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0200);
+	if (turn->lock < 0 || TEMP_FAILURE_RETRY(flock(turn->lock, LOCK_EX)) < 0)
+		return fail_errno(error, "cannot lock the audit log in %s", log->directory);
+	code = *log->signer.key ? 0 : signer_load(&log->signer, log->directory, error);
 	if (code < 0)
 		return code;
-	*lines = format_lines(records, tail);
-	code = write_all(fd, *lines, strlen(*lines));
-	if (code < 0 && ftruncate(fd, status.st_size) < 0)
-		return last_error();
-	return code;
+	turn->files.head = log_file_open(turn->files.directory, LOG_HEAD, O_RDWR);
+	code = turn->files.head < 0 ? turn->files.head : open_segment(turn);
+	code = code ?: load_head(turn) ?: own_up(turn);
+	return code < 0 ? fail_code(error, code, "cannot write the audit log %s", log->path) : 0;
+}
+
+/* A checkpoint has to say that records may go before they do, or the log would look cut. */
+static int checkpoint_and_expire(struct turn *turn, const char *reason, bool always)
+{
+	int64_t keep_ms = turn->log->settings.keep_ms, before = turn->head.kept_from;
+	int64_t kept_from = keep_ms ? (int64_t)segments_expired(turn->files.directory,
+								time_now() - keep_ms * 1000)
+				    : 0;
+
+	if (kept_from > before) {
+		turn->head.kept_from = kept_from;
+		/* On a full disk the head alone says so, and removing them makes room. */
+		turn->changed = turn->tidy = true;
+	}
+	return always || kept_from > before ? put_checkpoint(turn, reason) : 0;
+}
+
+static void rotate_if_due(struct turn *turn)
+{
+	const struct log_settings *settings = &turn->log->settings;
+	int directory = turn->files.directory;
+	struct head *head = &turn->head;
+	AUTO_FREE char *name = NULL;
+
+	if (!head->size || (head->size < settings->rotate_bytes &&
+			    (time_now() - head->started) / 1000 < settings->rotate_ms))
+		return;
+	if (checkpoint_and_expire(turn, "rotation", true) < 0)
+		return;
+	name = segment_name((uint64_t)head->first, head->link.sequence);
+	if (renameat(directory, LOG_SEGMENT, directory, name) < 0)
+		return;
+	head->size = 0;
+	turn->tidy = true;
+	open_segment(turn);
+}
+
+static void checkpoint_if_due(struct turn *turn)
+{
+	int64_t waiting = (int64_t)turn->head.link.sequence - turn->head.checkpointed;
+
+	if (waiting >= CHECKPOINT_RECORDS ||
+	    (waiting > 0 && time_now() - turn->head.waiting >= CHECKPOINT_AGE))
+		put_checkpoint(turn, "interval");
 }
 
 int log_append(struct log *log, const json_t *records, char **lines)
 {
-	struct tail tail = { 0 };
-	int code = TEMP_FAILURE_RETRY(flock(log->lock, LOCK_EX)) < 0 ? last_error() : 0;
+	TURN(turn, log);
+	const json_t *record;
+	struct error ignored;
+	struct link unused;
+	size_t index;
+	int code = begin_turn(&turn, &ignored);
 
-	*lines = NULL;
-	memset(tail.hash, '0', HASH_HEX);
-	if (code == 0)
-		code = append_locked(log, records, &tail, lines);
-	flock(log->lock, LOCK_UN);
-	if (!*lines)
-		*lines = format_lines(records, &tail);
+	if (code == 0) {
+		rotate_if_due(&turn);
+		code = put_records(&turn, records, lines);
+	} else {
+		unused = turn.head.link;
+		*lines = chain_records(&unused, records);
+	}
+	if (code == 0) {
+		checkpoint_if_due(&turn);
+		return 0;
+	}
+	json_array_foreach(records, index, record) {
+		log->lost_records++;
+		log->lost_events += json_get_integer(record, "count");
+	}
 	return code;
+}
+
+int log_checkpoint(struct log *log, const char *reason)
+{
+	TURN(turn, log);
+	struct error ignored;
+
+	return begin_turn(&turn, &ignored) ?: put_checkpoint(&turn, reason);
+}
+
+void log_tick(struct log *log)
+{
+	TURN(turn, log);
+	int64_t now = monotonic_ms();
+	struct error ignored;
+
+	if (!log->path)
+		return;
+	for (size_t i = 0; i < log->settings.receiver_count; i++)
+		forward_flush(&log->forwarders[i]);
+	if (now < log->next_tick_ms)
+		return;
+	log->next_tick_ms = now + TICK_MS;
+	if (begin_turn(&turn, &ignored) == 0) {
+		rotate_if_due(&turn);
+		checkpoint_if_due(&turn);
+	}
+	if (turn.loaded && now >= log->next_tidy_ms) {
+		log->next_tidy_ms = now + MIN(TIDY_MS, log->settings.keep_ms / 10 ?: TIDY_MS);
+		checkpoint_and_expire(&turn, "retention", false);
+	}
+}
+
+int log_check(struct log *log, struct error *error)
+{
+	TURN(turn, log);
+	struct statvfs space;
+	int code = begin_turn(&turn, error);
+
+	if (code < 0)
+		return code;
+	if (fstatvfs(turn.files.segment, &space) == 0 && space.f_blocks &&
+	    (geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize < MIN_FREE_BYTES)
+		return fail_code(error, -ENOSPC, "cannot write the audit log %s", log->path);
+	return 0;
+}
+
+int log_permits_launch(struct log *log, struct error *error)
+{
+	int code = log->settings.required ? log_check(log, error) : 0;
+
+	return code < 0 ? fail_within(error, code, "audit.required is set") : 0;
+}
+
+static int share(const struct log *log, struct error *error)
+{
+	AUTO_CLOSE int directory = open(log->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int code = directory < 0 ? last_error()
+				 : segments_share(directory, log->settings.reader_group);
+
+	return code < 0 ? fail_code(error, code, "cannot let audit.readerGroup read %s",
+				    log->directory)
+			: 0;
+}
+
+int log_open(struct log *log, const char *directory, const struct log_settings *settings,
+	     struct error *error)
+{
+	int code;
+
+	*log = (struct log){ path_join(directory, LOG_SEGMENT), copy_text(directory),
+			     settings ? *settings : log_defaults,
+			     .next_tick_ms = monotonic_ms() + TICK_MS };
+	for (size_t i = 0; i < log->settings.receiver_count; i++)
+		forward_open(&log->forwarders[i], &log->settings.receivers[i]);
+	code = log_check(log, error);
+	if ((code == -ENOSPC || code == -EDQUOT) && !log->settings.required)
+		code = 0;
+	if (code == 0 && log->settings.reader_group != LOG_NO_GROUP)
+		code = share(log, error);
+	if (code < 0)
+		log_close(log);
+	return code;
+}
+
+void log_close(struct log *log)
+{
+	struct error ignored;
+
+	if (!log->path)
+		return;
+	if (log->lost_records)
+		log_check(log, &ignored);
+	for (size_t i = 0; i < log->settings.receiver_count; i++)
+		forward_close(&log->forwarders[i]);
+	free(log->path);
+	free(log->directory);
+	sodium_memzero(log, sizeof(*log));
 }

@@ -5,8 +5,11 @@
 #include <fnmatch.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
+#include "audit/describe.h"
+#include "audit/format.h"
 #include "audit/record.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -17,15 +20,9 @@ const char *const criterion_names[CRITERION_COUNT] = {
 	"tag",	"user", "tool",	   "approver", "since", "until",
 };
 
-/* The form that records have, in which times compare as text. */
 static char *format_time(time_t seconds, long microseconds)
 {
-	char text[32] = "";
-	struct tm fields;
-
-	if (gmtime_r(&seconds, &fields))
-		strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", &fields);
-	return format_text("%s.%06ldZ", text, microseconds);
+	return time_to_text(seconds * MICROSECONDS + microseconds);
 }
 
 /* A time with no zone is local. As an upper bound, a date includes its whole day. */
@@ -59,7 +56,6 @@ static char *parse_moment(const char *text, bool upper)
 static char *parse_time(const char *text, bool upper, struct error *error)
 {
 	char *moment = parse_moment(text, upper);
-	struct timespec now;
 	int64_t age;
 
 	if (moment)
@@ -70,9 +66,7 @@ static char *parse_time(const char *text, bool upper, struct error *error)
 		     text);
 		return NULL;
 	}
-	clock_gettime(CLOCK_REALTIME, &now);
-	age = now.tv_sec * 1000 + now.tv_nsec / 1000000 - age;
-	return age < 0 ? format_time(0, 0) : format_time(age / 1000, age % 1000 * 1000);
+	return time_to_text((time_now() / 1000 - age) * 1000);
 }
 
 static char *parse_user(const char *text, struct error *error)
@@ -150,17 +144,6 @@ static bool label_matches(const json_t *record, const char *label)
 	return value && !strcmp(value, equals + 1);
 }
 
-static bool has_tag(const json_t *record, const char *tag)
-{
-	const json_t *member;
-	size_t index;
-
-	json_array_foreach(json_object_get(record, "tags"), index, member)
-		if (json_is_string(member) && !strcmp(json_string_value(member), tag))
-			return true;
-	return false;
-}
-
 static bool is_number(const json_t *value, const char *digits)
 {
 	return json_is_integer(value) && json_integer_value(value) == strtoll(digits, NULL, 10);
@@ -181,7 +164,7 @@ static bool meets(const json_t *record, enum criterion criterion, const char *va
 		return path_matches(record, "target", value) ||
 		       path_matches(record, "destination", value);
 	case BY_TAG:
-		return has_tag(record, value);
+		return record_has_tag(record, value);
 	case BY_USER:
 		return is_number(json_object_get(record, "uid"), value) ||
 		       is_number(json_object_get(json_object_get(record, "process"), "uid"), value);
@@ -207,6 +190,64 @@ bool query_matches(const struct query *query, const json_t *record)
 			return false;
 	}
 	return true;
+}
+
+const char *query_bound(const struct query *query, enum criterion criterion)
+{
+	const char *bound = NULL;
+
+	vec_each(value, &query->values[criterion])
+		if (!bound || (strcmp(*value, bound) < 0) == (criterion == BY_SINCE))
+			bound = *value;
+	return bound;
+}
+
+/* Whether the longest run of characters that stand for themselves, in JSON and in a glob, is there.
+ */
+static bool may_have(const char *line, const char *value)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+	const char *longest = value;
+	size_t size = 0;
+
+	for (const char *run = value; *run && *run != '['; run++) {
+		size_t length = strspn(run, plain);
+
+		longest = length > size ? run : longest;
+		size = MAX(size, length);
+		run += length ? length - 1 : 0;
+	}
+	return memmem(line, strlen(line), longest, size);
+}
+
+static bool out_of_period(const struct query *query, const char *line)
+{
+	static const char key[] = ",\"time\":\"";
+	const char *since = query_bound(query, BY_SINCE), *until = query_bound(query, BY_UNTIL);
+	const char *time = strchr(line + strlen(LINE_START), ',');
+
+	if (!time || !starts_with(time, key))
+		return false;
+	time += strlen(key);
+	return (since && strncmp(time, since, TIME_LENGTH) < 0) ||
+	       (until && strncmp(time, until, TIME_LENGTH) > 0);
+}
+
+bool query_rules_out(const struct query *query, const char *line)
+{
+	/* An escape can spell any character. */
+	if (!starts_with(line, LINE_START) || strstr(line, "\\u"))
+		return false;
+	for (enum criterion criterion = 0; criterion < BY_SINCE; criterion++) {
+		bool possible = !query->values[criterion].count;
+
+		vec_each(value, &query->values[criterion])
+			possible = possible || may_have(line, *value);
+		if (!possible)
+			return true;
+	}
+	return out_of_period(query, line);
 }
 
 void query_free(struct query *query)

@@ -1,10 +1,11 @@
-/* Reads audit logs, and picks records out of them. */
+/* Picks records out of a log. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "audit/reader.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -35,15 +36,11 @@ struct query {
 int query_add(struct query *query, enum criterion criterion, const char *value,
 	      struct error *error);
 bool query_matches(const struct query *query, const json_t *record);
+
+/* Whether a line cannot match, as far as that shows without parsing it. */
+bool query_rules_out(const struct query *query, const char *line);
+
+/* The widest bound that `--since` or `--until` gives, as a record's time; or NULL. */
+const char *query_bound(const struct query *query, enum criterion criterion);
+
 void query_free(struct query *query);
-
-#define LOG_MAX_LINE (16 << 20)
-
-struct log_reader {
-	void (*on_record)(void *owner, const json_t *record);
-	void (*on_damage)(void *owner, const char *where_and_what);
-	void *owner;
-};
-
-/* `path` is a segment or a directory of them. Damage is reported, and the rest is still read. */
-int log_read(const char *path, const struct log_reader *reader, struct error *error);

@@ -1,93 +1,162 @@
-/* Streams the records of a log's segments, compressed or not. */
-#include <errno.h>
-#include <string.h>
-#include <zlib.h>
+/* Filters the records of several logs, and merges them. */
+#include "audit/reader.h"
 
-#include "audit/log.h"
+#include <string.h>
+
+#include "audit/format.h"
 #include "audit/query.h"
 #include "base/json.h"
-#include "base/path.h"
-#include "base/text.h"
 
-static void report(const struct log_reader *reader, const char *path, size_t number,
-		   const char *what)
+#define PROGRESS_LINES 4096
+#define PREV_END "\"}"
+
+struct source_log {
+	struct cursor cursor;
+	json_t *record; /* its next one that matches, or NULL at its end */
+	const char *time;
+	/*
+	 * Parsing takes most of the time, so a line that cannot match is only held. If the next
+	 * line has its hash, it is as it was written. If not, it is parsed after all, to report
+	 * damage.
+	 */
+	VEC(char) held;
+	struct line held_line;
+	char *held_segment;
+};
+
+struct merge {
+	VEC(struct source_log) logs;
+	const struct query *query;
+	const struct log_reader *reader;
+	uint64_t lines;
+};
+
+static void merge_free(struct merge *merge)
 {
-	AUTO_FREE char *text = format_text("%s:%zu: %s", path, number, what);
-
-	reader->on_damage(reader->owner, text);
-}
-
-static void read_line(const struct log_reader *reader, const char *path, size_t number,
-		      const char *line)
-{
-	json_auto_t *record = NULL;
-	json_error_t syntax;
-
-	if (starts_with(line, "\xef\xbb\xbf"))
-		line += 3;
-	if (!line[strspn(line, " \t\r\n")])
-		return;
-	record = json_loads(line, 0, &syntax);
-	if (!record)
-		report(reader, path, number, syntax.text);
-	else if (json_get_integer(record, "v") > RECORD_VERSION)
-		report(reader, path, number, "a record of a later version than this pinfold reads");
-	else if (json_get_integer(record, "v") < 1 || !json_get_text(record, "type"))
-		report(reader, path, number, "not an audit record");
-	else
-		reader->on_record(reader->owner, record);
-}
-
-static int read_segment(const char *path, const struct log_reader *reader, struct error *error)
-{
-	gzFile file = gzopen(path, "rbe");
-	AUTO_FREE char *line = NULL;
-	size_t number = 1;
-	z_off_t start = 0;
-	const char *problem;
-	bool skipping = false;
-	int status;
-
-	if (!file)
-		return fail_errno(error, "cannot open %s", path);
-	line = zalloc(LOG_MAX_LINE);
-	for (; gzgets(file, line, LOG_MAX_LINE); start = gztell(file)) {
-		size_t length = (size_t)(gztell(file) - start);
-		bool whole = line[length - 1] == '\n' || length < LOG_MAX_LINE - 1;
-
-		if (!skipping && (!whole || strlen(line) != length))
-			report(reader, path, number,
-			       whole ? "the line has NUL bytes" : "the line is longer than 16 MiB");
-		else if (!skipping)
-			read_line(reader, path, number, line);
-		skipping = !whole;
-		number += whole;
+	vec_each(log, &merge->logs) {
+		cursor_close(&log->cursor);
+		json_decref(log->record);
+		free(log->held.items);
+		free(log->held_segment);
 	}
-	problem = gzerror(file, &status);
-	if (status != Z_OK)
-		reader->on_damage(reader->owner, problem);
-	gzclose(file);
-	return 0;
+	free(merge->logs.items);
 }
 
-static int is_segment(const struct dirent *entry)
+static void count_line(struct merge *merge)
 {
-	return ends_with(entry->d_name, ".jsonl") || ends_with(entry->d_name, ".jsonl.gz");
+	uint64_t done = 0, total = 0;
+
+	if (++merge->lines % PROGRESS_LINES || !merge->reader->on_progress)
+		return;
+	vec_each(log, &merge->logs) {
+		done += cursor_progress(&log->cursor);
+		total += log->cursor.total;
+	}
+	merge->reader->on_progress(merge->reader->owner, done, total);
+}
+
+static json_t *parse_or_report(const struct merge *merge, const char *segment,
+			       const struct line *line)
+{
+	struct error error;
+	json_t *record = parse_record(line, &error);
+
+	if (!record) {
+		fail_within(&error, 0, "%s:%zu", segment, line->number);
+		merge->reader->on_damage(merge->reader->owner, error.text);
+	}
+	return record;
+}
+
+static void hold(struct source_log *log, const struct line *line)
+{
+	vec_reserve(&log->held, line->length + 1);
+	log->held_line = *line;
+	log->held_line.text = memcpy(log->held.items, line->text, line->length + 1);
+	if (!log->held_segment || strcmp(log->held_segment, log->cursor.segment) != 0) {
+		free(log->held_segment);
+		log->held_segment = copy_text(log->cursor.segment);
+	}
+}
+
+static bool follows(const struct line *line, const struct line *before)
+{
+	char hash[HASH_HEX + 1];
+
+	if (line->length < HASH_HEX + strlen(PREV_END))
+		return false;
+	hash_line(hash, before->text, before->length);
+	return !memcmp(line->text + line->length - strlen(PREV_END) - HASH_HEX, hash, HASH_HEX);
+}
+
+static void release_held(const struct merge *merge, struct source_log *log, const struct line *next)
+{
+	if (log->held_line.text && !(next && follows(next, &log->held_line)))
+		json_decref(parse_or_report(merge, log->held_segment, &log->held_line));
+	log->held_line.text = NULL;
+}
+
+static void advance(struct merge *merge, struct source_log *log)
+{
+	struct line line;
+
+	json_decref(TAKE(log->record));
+	while (cursor_next(&log->cursor, &line)) {
+		json_auto_t *record = NULL;
+
+		count_line(merge);
+		release_held(merge, log, &line);
+		if (query_rules_out(merge->query, line.text)) {
+			hold(log, &line);
+			continue;
+		}
+		record = parse_or_report(merge, log->cursor.segment, &line);
+		if (record && query_matches(merge->query, record)) {
+			log->time = json_get_text(record, "time") ?: "";
+			log->record = TAKE(record);
+			return;
+		}
+	}
+	release_held(merge, log, NULL);
+}
+
+static struct source_log *earliest(const struct merge *merge)
+{
+	struct source_log *found = NULL;
+
+	vec_each(log, &merge->logs)
+		if (log->record && (!found || strcmp(log->time, found->time) < 0))
+			found = log;
+	return found;
+}
+
+int logs_read(const strings *paths, const struct query *query, const struct log_reader *reader,
+	      struct error *error)
+{
+	CLEANUP(merge_free) struct merge merge = { .query = query, .reader = reader };
+	struct source_log *next;
+
+	vec_each(path, paths) {
+		int code;
+
+		vec_push(&merge.logs, { 0 });
+		code = cursor_open(&vec_last(&merge.logs)->cursor, *path, reader, error);
+		if (code < 0)
+			return code;
+	}
+	vec_each(log, &merge.logs)
+		advance(&merge, log);
+	while ((next = earliest(&merge))) {
+		reader->on_record(reader->owner, next->record);
+		advance(&merge, next);
+	}
+	return 0;
 }
 
 int log_read(const char *path, const struct log_reader *reader, struct error *error)
 {
-	AUTO_FREE struct dirent **segments = NULL;
-	int count = scandir(path, &segments, is_segment, alphasort), code = 0;
+	AUTO_STRINGS strings paths = { 0 };
 
-	if (count < 0)
-		return errno == ENOTDIR ? read_segment(path, reader, error)
-					: fail_errno(error, "cannot read the log %s", path);
-	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *segment = path_join(path, segments[i]->d_name);
-
-		code = code < 0 ? code : read_segment(segment, reader, error);
-		free(segments[i]);
-	}
-	return code;
+	vec_push(&paths, copy_text(path));
+	return logs_read(&paths, &(struct query){ 0 }, reader, error);
 }

@@ -43,6 +43,7 @@ static void on_tick(void *owner)
 	loop_timer_taken(&agent->tick);
 	if (agent->session)
 		session_tick(agent->session);
+	log_tick(&agent->log);
 }
 
 int agent_make_cgroup(struct agent *agent, const char *name, json_t *note, struct cgroup *cgroup,

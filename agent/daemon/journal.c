@@ -91,24 +91,11 @@ bool journal_repeat_if_same(struct journal *journal, const struct denial *denial
 	return json_equal(record, journal->repeatable) && journal_repeat_denial(journal, 1);
 }
 
-static uint64_t events_in(const json_t *records)
-{
-	const json_t *record;
-	uint64_t events = 0;
-	size_t index;
-
-	json_array_foreach(records, index, record)
-		events += (uint64_t)json_get_integer(record, "count");
-	return events;
-}
-
-static int write_records(struct journal *journal, const json_t *records, bool with_copy)
+static int write_records(struct journal *journal, const json_t *records)
 {
 	AUTO_FREE char *lines = NULL;
 	int code = log_append(journal->log, records, &lines);
-	int copied = with_copy && journal->copy >= 0
-			     ? write_all(journal->copy, lines, strlen(lines))
-			     : 0;
+	int copied = journal->copy >= 0 ? write_all(journal->copy, lines, strlen(lines)) : 0;
 
 	if (copied < 0) {
 		fail_code(&journal->problem, copied, "cannot write the --events file");
@@ -119,27 +106,10 @@ static int write_records(struct journal *journal, const json_t *records, bool wi
 			: 0;
 }
 
-/* The caller's copy has those records, so only the log is told that they are missing. */
-static void own_up(struct journal *journal)
-{
-	json_auto_t *records = json_pack("[o]", record_new(RECORD_EVENTS_LOST, journal->common, 0));
-
-	json_object_update_new(json_array_get(records, 0),
-			       loss(journal->unwritten, "the log could not be written"));
-	if (write_records(journal, records, false) == 0)
-		journal->unwritten = 0;
-}
-
 int journal_flush(struct journal *journal)
 {
-	int code = json_array_size(journal->pending)
-			   ? write_records(journal, journal->pending, true)
-			   : 0;
+	int code = json_array_size(journal->pending) ? write_records(journal, journal->pending) : 0;
 
-	if (code < 0)
-		journal->unwritten += events_in(journal->pending);
-	else if (journal->unwritten)
-		own_up(journal);
 	json_array_clear(journal->pending);
 	journal->repeatable = NULL;
 	return code;

@@ -16,7 +16,6 @@ struct journal {
 	json_t *last_tally; /* its member of `distinct` */
 	uint64_t denials;
 	uint64_t lost;
-	uint64_t unwritten; /* what the log could not take, and has not yet been told of */
 	struct error problem;
 };
 

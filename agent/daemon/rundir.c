@@ -139,7 +139,8 @@ static void log_abandoned(const json_t *note, uint64_t lost)
 	CLEANUP(log_close) struct log log = { 0 };
 	struct error ignored;
 
-	if (!directory || access(directory, F_OK) < 0 || log_open(&log, directory, &ignored) < 0)
+	if (!directory || access(directory, F_OK) < 0 ||
+	    log_open(&log, directory, NULL, &ignored) < 0)
 		return;
 	if (lost) {
 		record = record_new(RECORD_EVENTS_LOST, common, 0);

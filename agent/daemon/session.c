@@ -118,12 +118,12 @@ static int confine(struct session *session, const json_t *body, struct error *er
 					 attachment, error);
 }
 
-/* A launch that cannot be logged does not happen. */
+/* Where the log is required, a launch that cannot be logged does not happen. */
 static int log_now(struct session *session, enum record_type type, json_t *members,
 		   struct error *error)
 {
 	journal_add(&session->journal, type, members);
-	return journal_flush(&session->journal) < 0
+	return journal_flush(&session->journal) < 0 && session->agent->log.settings.required
 		       ? fail(error, -EIO, "%s", session->journal.problem.text)
 		       : 0;
 }
@@ -138,7 +138,9 @@ int session_create(struct agent *agent, struct request *request)
 
 	if (!valid_creation(agent, body))
 		return fail(&request->error, -EINVAL, "malformed request for a sandbox");
-	code = agent->log.path ? 0 : log_open(&agent->log, log, &request->error);
+	code = agent->log.path ? 0 : log_open(&agent->log, log, NULL, &request->error);
+	if (code == 0)
+		code = log_permits_launch(&agent->log, &request->error);
 	if (code < 0)
 		return code;
 	session = zalloc(sizeof(*session));

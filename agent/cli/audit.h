@@ -1,0 +1,4 @@
+/* The commands of `pinfold audit`. */
+#pragma once
+
+int audit_query(int argc, char **argv);

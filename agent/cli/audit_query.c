@@ -1,0 +1,51 @@
+/* pinfold audit query */
+#include "cli/audit.h"
+#include "cli/logs.h"
+#include "cli/records.h"
+
+static const char help[] =
+	"Usage: pinfold audit query [--json] [--log PATH...] [FILTERS]\n\n"
+	"Prints records, one a line. Those of several logs are merged by time.\n\n"
+	"  --json             print the records as they are stored\n" LOG_HELP "\n" FILTERS_HELP
+	"\n"
+	"The status is 1 if part of the log is damaged; the rest is still read.\n\n"
+	"Example: pinfold audit query --type permission_denied --since 1h";
+
+struct querying {
+	struct reading reading;
+	struct record_style style;
+};
+
+static int take_option(void *owner, int letter, struct error *error)
+{
+	((struct querying *)owner)->style.json = true;
+	return 0;
+}
+
+static void on_record(void *owner, const json_t *record)
+{
+	struct querying *querying = owner;
+
+	hide_progress(&querying->reading);
+	print_record(record, &querying->style);
+}
+
+int audit_query(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		LOG_OPTIONS,
+		{ 0 },
+	};
+	static const struct reading_command command = { help, .options = options,
+							.take_option = take_option };
+	struct querying querying = { .style.colour = wants_colour(stdout) };
+	int status = reading_parse(&querying.reading, &command, argc, argv);
+
+	querying.style.hosts = querying.reading.logs.count > 1;
+	querying.reading.no_progress = feeds_a_program(stdout);
+	if (status == GO_ON)
+		status = reading_run(&querying.reading, on_record);
+	reading_free(&querying.reading);
+	return status == GO_ON ? reading_status(&querying.reading) : status;
+}

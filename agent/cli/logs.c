@@ -1,0 +1,150 @@
+/* Finds the logs that a command is to read, and tells how the reading goes. */
+#include "cli/logs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/places.h"
+#include "base/units.h"
+
+#define MAX_DAMAGE_SHOWN 20
+#define PROGRESS_DELAY_MS 500
+#define PROGRESS_STEP_MS 100
+
+/* A log that is named twice would be counted twice. */
+static void add_log(struct reading *reading, const char *path)
+{
+	struct stat added, other;
+
+	if (stat(path, &added) == 0)
+		vec_each(log, &reading->logs)
+			if (stat(*log, &other) == 0 && other.st_dev == added.st_dev &&
+			    other.st_ino == added.st_ino)
+				return;
+	vec_push(&reading->logs, copy_text(path));
+}
+
+/* An ordinary user with no log of their own means the host's, if they may read it. */
+static int add_own_log(struct reading *reading)
+{
+	AUTO_FREE char *own = place_log();
+	bool missing = access(own, F_OK) < 0 && errno == ENOENT;
+
+	if (missing && (getenv("PINFOLD_STATE_DIR") || access(HOST_LOG_DIR, R_OK | X_OK) < 0))
+		return complain(0, "there is no log at %s yet%s", own,
+				geteuid() ? "; runs under sudo or an agent are in root's" : "");
+	add_log(reading, missing ? HOST_LOG_DIR : own);
+	return GO_ON;
+}
+
+static int next_of(struct reading *reading, const struct reading_command *command, int argc,
+		   char **argv, struct error *error)
+{
+	AUTO_FREE char *letters = format_text(":h%s", command->letters ?: "");
+
+	if (command->no_filters)
+		return next_option(argc, argv, letters, command->options, error);
+	return next_option_or_filter(argc, argv, letters, command->options, &reading->query, error);
+}
+
+int reading_parse(struct reading *reading, const struct reading_command *command, int argc,
+		  char **argv)
+{
+	struct error error;
+	int found;
+
+	while ((found = next_of(reading, command, argc, argv, &error)) != -1) {
+		if (found == 'h')
+			return puts(command->help) < 0;
+		if (found == OPTION_LOG)
+			add_log(reading, optarg);
+		else if (found == '?' || command->take_option(reading, found, &error) < 0)
+			return complain(EXIT_USAGE, "%s", error.text);
+	}
+	if (argv[optind] && !reading->logs.count)
+		return complain(EXIT_USAGE, "unexpected \"%.80s\"; a log is named with --log",
+				argv[optind]);
+	/* What the shell makes of `--log hosts/?`. */
+	for (; argv[optind]; optind++)
+		add_log(reading, argv[optind]);
+	reading->next_progress_ms = monotonic_ms() + PROGRESS_DELAY_MS;
+	return GO_ON;
+}
+
+int reading_find_logs(struct reading *reading)
+{
+	return reading->logs.count ? GO_ON : add_own_log(reading);
+}
+
+void show_progress(void *owner, uint64_t done, uint64_t total)
+{
+	struct reading *reading = owner;
+	int64_t now = monotonic_ms();
+
+	if (reading->no_progress || !total || now < reading->next_progress_ms ||
+	    !isatty(STDERR_FILENO))
+		return;
+	reading->next_progress_ms = now + PROGRESS_STEP_MS;
+	reading->progress_shown = true;
+	fprintf(stderr, "\rReading the log: %" PRIu64 "%%\033[K", MIN(done * 100 / total, 99));
+}
+
+void hide_progress(struct reading *reading)
+{
+	if (reading->progress_shown)
+		fputs("\r\033[K", stderr);
+	reading->progress_shown = false;
+}
+
+static void on_damage(void *owner, const char *where_and_what)
+{
+	struct reading *reading = owner;
+
+	if (++reading->damaged > MAX_DAMAGE_SHOWN)
+		return;
+	hide_progress(reading);
+	complain(0, "%s", where_and_what);
+}
+
+int reading_run(struct reading *reading, void (*on_record)(void *owner, const json_t *record))
+{
+	const struct log_reader reader = { on_record, on_damage, reading, show_progress };
+	int status = reading_find_logs(reading), code;
+	struct rlimit files;
+	struct error error;
+
+	if (status != GO_ON)
+		return status;
+	/* Each log that is merged takes two descriptors. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	code = logs_read(&reading->logs, &reading->query, &reader, &error);
+	hide_progress(reading);
+	if (reading->damaged > MAX_DAMAGE_SHOWN)
+		complain(0, "and %" PRIu64 " more damaged lines",
+			 reading->damaged - MAX_DAMAGE_SHOWN);
+	return code < 0 ? complain(EXIT_USAGE, "%s", error.text) : GO_ON;
+}
+
+int reading_status(const struct reading *reading)
+{
+	return reading->damaged ? EXIT_NO : 0;
+}
+
+void reading_free(struct reading *reading)
+{
+	strings_free(&reading->logs);
+	query_free(&reading->query);
+}
+
+bool feeds_a_program(FILE *stream)
+{
+	struct stat status;
+
+	return fstat(fileno(stream), &status) == 0 && S_ISFIFO(status.st_mode);
+}

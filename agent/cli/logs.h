@@ -1,0 +1,52 @@
+/* What the commands that read logs share: their options, progress, and reports of damage. */
+#pragma once
+
+#include "cli/filters.h"
+
+#define LOG_HELP "  --log PATH...      read these files or directories, not this user's own log\n"
+
+/* A command's own options have letters as their values. */
+#define OPTION_LOG 256
+#define LOG_OPTIONS                                                                                \
+	{ "log", required_argument, NULL, OPTION_LOG },                                            \
+	{                                                                                          \
+		"help", no_argument, NULL, 'h'                                                     \
+	}
+
+/* A command has this as the first member of its state, which its callbacks get as `owner`. */
+struct reading {
+	strings logs;
+	struct query query;
+	bool no_progress;
+	uint64_t damaged;
+	int64_t next_progress_ms;
+	bool progress_shown;
+};
+
+struct reading_command {
+	const char *help;
+	const char *letters;
+	const struct option *options; /* with LOG_OPTIONS */
+	bool no_filters;
+	int (*take_option)(void *owner, int letter, struct error *error);
+};
+
+#define GO_ON (-1)
+
+/* These return GO_ON, or the status to exit with. */
+int reading_parse(struct reading *reading, const struct reading_command *command, int argc,
+		  char **argv);
+int reading_find_logs(struct reading *reading);
+int reading_run(struct reading *reading, void (*on_record)(void *owner, const json_t *record));
+
+/* The status for what has been read: EXIT_NO after any damage. */
+int reading_status(const struct reading *reading);
+void reading_free(struct reading *reading);
+
+void show_progress(void *reading, uint64_t done, uint64_t total);
+
+/* Call this before printing. */
+void hide_progress(struct reading *reading);
+
+/* A pager or a filter may be writing to the terminal, and progress would spoil its lines. */
+bool feeds_a_program(FILE *stream);

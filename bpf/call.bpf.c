@@ -191,7 +191,10 @@ SEC("tp_btf/sys_exit") int watch_calls(__u64 *context)
 	if (error != EPERM && error != EACCES && error != EROFS && error != EXDEV && error != EBUSY)
 		return 0;
 	key = current_sandbox();
-	if (key && !call_was_reported() && (error == EPERM || call_names_files()))
+	/* sigreturn forgets its number, and "returns" whatever the interrupted code had in hand. */
+	if (!key || (int)call_number() == -1)
+		return 0;
+	if (!call_was_reported() && (error == EPERM || call_names_files()))
 		call_report(key, SOURCE_MOUNT, EVENT_INFERRED, error);
 	return 0;
 }

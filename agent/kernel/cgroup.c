@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <linux/sched.h>
 #include <mntent.h>
 #include <poll.h>
@@ -133,10 +134,19 @@ int cgroup_empty(const struct cgroup *cgroup)
 	return code;
 }
 
+static int remove_if_directory(const char *path, const struct stat *status, int type,
+			       struct FTW *at)
+{
+	return type == FTW_DP ? rmdir(path) : 0;
+}
+
+/* Cgroups that were made beneath it go too. */
 int cgroup_remove(struct cgroup *cgroup)
 {
 	int code = cgroup->path && rmdir(cgroup->path) < 0 ? last_error() : 0;
 
+	if (code == -EBUSY && nftw(cgroup->path, remove_if_directory, 8, FTW_DEPTH | FTW_PHYS) == 0)
+		code = 0;
 	cgroup_close(cgroup);
 	return code;
 }

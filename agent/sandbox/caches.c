@@ -5,6 +5,7 @@
 #include "sandbox/caches.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -19,10 +20,12 @@
 /* A rule needs something to attach to, and the tool may not write these paths' parents. */
 void caches_create(const struct policy *policy, const struct context *context)
 {
-	static const char *const wanted[] = { "/tmp/sandbox",	   "~/.npm",
-					      "~/.cache/pip",	   "~/.cache/go-build",
-					      "~/.cargo/registry", "~/.cargo/git",
-					      "~/go/pkg" };
+	static const char *const directories[] = { "/tmp/sandbox",	"~/.npm",
+						   "~/.cache/pip",	"~/.cache/go-build",
+						   "~/.cargo/registry", "~/.cargo/git",
+						   "~/go/pkg" };
+	static const char *const locks[] = { "~/.cargo/.package-cache",
+					     "~/.cargo/.package-cache-mutate" };
 	BORROWED struct file_rights before =
 		borrow_file_rights(context->user.uid, context->user.gid);
 
@@ -30,13 +33,15 @@ void caches_create(const struct policy *policy, const struct context *context)
 		bool at_home = starts_with(entry->text, "~/");
 		AUTO_FREE char *path = NULL;
 
-		if (!entry->origin->builtin ||
-		    find_name(wanted, ARRAY_SIZE(wanted), entry->text) < 0 ||
-		    (at_home && access(context->user.home, F_OK) < 0))
+		if (!entry->origin->builtin || (at_home && access(context->user.home, F_OK) < 0))
 			continue;
 		path = path_join(context->user.home, entry->text + (at_home ? 2 : 0));
 		/* One that cannot be made is skipped, as any missing path is. */
-		make_directories(path, 0700);
+		if (find_name(directories, ARRAY_SIZE(directories), entry->text) >= 0)
+			make_directories(path, 0700);
+		else if (find_name(locks, ARRAY_SIZE(locks), entry->text) >= 0 &&
+			 access(path, F_OK) < 0)
+			mknod(path, S_IFREG | 0644, 0);
 	}
 }
 

@@ -4,7 +4,7 @@
 #include "policy/rules.h"
 #include "sandbox/context.h"
 
-/* Makes the missing directories that built-in policies open for writing. */
+/* Makes the caches and lock files that built-in policies open, if they are missing. */
 void caches_create(const struct policy *policy, const struct context *context);
 
 /* NAME=VALUE strings that lead programs to places that the compiled rules let them write. */

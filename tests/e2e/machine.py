@@ -51,6 +51,9 @@ def furnish():
             call("mount", "tmpfs", path, "tmpfs", 0, f"mode={mode}")
         host.SCRATCH.mkdir()
         call("mount", f"/proc/self/fd/{scratch}", host.SCRATCH, None, MS_BIND, None)
+    # From here, pinfold could not tidy up after the host's other runs.
+    os.makedirs("/run/pinfold", exist_ok=True)
+    call("mount", "tmpfs", "/run/pinfold", "tmpfs", 0, "mode=755")
     for name, text in ETC.items():
         Path("/srv", name).write_text(text)
         call("mount", f"/srv/{name}", f"/etc/{name}", None, MS_BIND, None)

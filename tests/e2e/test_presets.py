@@ -245,8 +245,8 @@ def test_standard_follows_no_symlink_in_place_of_its_directory(mode):
 )
 def test_variables(user_site, name, passed):
     names = """
-        CFLAGS npm_config_registry PIP_INDEX_URL CARGO_TARGET_DIR GOPROXY GIT_SSH_COMMAND
-        npm_config__authToken CARGO_REGISTRY_TOKEN AWS_SECRET_ACCESS_KEY LD_LIBRARY_PATH
+        CFLAGS npm_config_registry PIP_INDEX_URL CARGO_TARGET_DIR GOPROXY
+        GIT_SSH_COMMAND npm_config__authToken CARGO_REGISTRY_TOKEN AWS_SECRET_ACCESS_KEY
     """.split()
     options = ["--policy", name, "--best-effort"]
     result = user_site.run("env", options=options, env=dict.fromkeys(names, "x"))

@@ -79,7 +79,10 @@ class Terminal:
         os.write(self.master, text.encode())
 
     def run(self, script):
-        line, _ = self.site.run_line(["sh", "-c", script])
+        self.start("sh", "-c", script)
+
+    def start(self, *command):
+        line, _ = self.site.run_line(command)
         self.type(shlex.join(map(str, line)) + "\n")
 
     def expect(self, text):
@@ -161,3 +164,34 @@ def test_hang_up_ends_the_sandbox(terminal):
     terminal.hang_up()
     log = terminal.site.log
     wait_until(lambda: "sandbox_destroyed" in log.read_text(), "the sandbox to end")
+
+
+def test_interactive_shell_has_job_control(terminal):
+    terminal.start("env", "PS1=inner> ", "bash", "--norc", "--noediting", "-i")
+    assert "job control" not in terminal.expect("inner> ")
+    terminal.type("sh -c 'echo ready; read line; echo got $line; read line'\n")
+    terminal.expect("ready")
+    terminal.type("\x1a")
+    assert "Stopped" in terminal.expect("inner> ")
+    terminal.type("fg\nmore\n")
+    terminal.expect("got more")
+    terminal.type("\x03")
+    terminal.expect("inner> ")
+    terminal.type("cat <(echo status $?) >/dev/stderr; exit 9\n")
+    terminal.expect("status 130")
+    assert terminal.status() == 9
+
+
+def test_tool_cannot_type_into_the_callers_terminal(terminal):
+    # The kernel reads only the low half of the request.
+    script = f"""
+import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+for request in {termios.TIOCSTI}, {termios.TIOCSTI} | 1 << 32:
+    failed = libc.ioctl(0, ctypes.c_ulong(request), b"#")
+    print(errno.errorcode[ctypes.get_errno()] if failed else "typed", end=" ")
+print("done")
+"""
+    terminal.start("python3", terminal.site.file("ws/type.py", script))
+    assert terminal.expect("done").endswith("EPERM EPERM ")
+    assert terminal.status() == 0

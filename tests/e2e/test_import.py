@@ -1,0 +1,149 @@
+"""An imported policy runs, and allows no more than the settings that it came from."""
+
+import json
+
+import pytest
+
+import host
+
+pytestmark = pytest.mark.only_if(not host.IN_GUEST)
+
+
+def imported(site, settings):
+    """Return the policy's file, and the notes."""
+    source = site.file("settings.json", json.dumps(settings, default=str))
+    result = site.pinfold("policy", "import", source)
+    assert result.status == 0, result.stderr
+    return site.file("imported.json", result.stdout), result.stderr
+
+
+def gaps_accepted(site, policy):
+    """Return the options that `run` asks for when it refuses the policy."""
+    refusal = site.run("true", options=["--policy", policy])
+    return ["--policy", policy, *refusal.stderr.partition("accept it, add")[2].split()]
+
+
+def succeeding(start, requests):
+    with start() as probe:
+        return [words for words in requests if probe.do(*words).error == "ok"]
+
+
+def assert_holds(site, policy, allowed, refused):
+    options = gaps_accepted(site, policy)
+    assert succeeding(lambda: site.probe(*options), allowed + refused) == allowed
+    assert succeeding(site.bare_probe, refused) == refused
+
+
+def reachable(site, policy, targets):
+    asking = ["policy", "explain", policy, "net.connect"]
+    statuses = {target: site.pinfold(*asking, target).status for target in targets}
+    assert set(statuses.values()) == {0, 1}
+    return [target for target, status in statuses.items() if status == 0]
+
+
+def sandbox_runtime(site):
+    return {
+        "filesystem": {
+            "denyRead": ["~/vault"],
+            "allowRead": ["~/vault/public"],
+            "allowWrite": [".", site.directory("results")],
+            "denyWrite": ["release.sig"],
+        },
+        "network": {
+            "allowedDomains": ["*.forge.test", "mirror.test:8443"],
+            "deniedDomains": ["stats.forge.test"],
+            "allowAllUnixSockets": True,
+        },
+    }
+
+
+def aureus(site):
+    return {
+        "id": "thumbnails",
+        "type": "container",
+        "permissions": {
+            "filesystem": {
+                "readOnlyPaths": [site.out],
+                "readWritePaths": [site.directory("results")],
+                "deniedPaths": [site.out / "private", site.out / "*.raw"],
+            },
+            "network": {
+                "enabled": True,
+                "allowedDomains": ["*.images.test", "*"],
+                "deniedDomains": ["*.old.images.test"],
+                "allowedPorts": [443],
+            },
+            "resources": {"maxExecutionTime": 600_000},
+            "allowedEnvVars": ["QUALITY"],
+        },
+    }
+
+
+def test_sandbox_runtime_files(site):
+    policy, _ = imported(site, sandbox_runtime(site))
+    allowed = [
+        ("read", site.file("out/file")),
+        ("read", site.file("ws/release.sig")),
+        ("create", "new"),
+        ("create", "../results/new"),
+    ]
+    refused = [
+        ("read", site.file("home/vault/public")),
+        ("create", site.out / "new"),
+        ("write", "release.sig"),
+        ("write", site.file("ws/deep/.bashrc")),
+        ("write", site.file("ws/.git/config")),
+        ("create", site.directory("ws/.git/hooks") / "pre-commit"),
+    ]
+    assert_holds(site, policy, allowed, refused)
+
+
+def test_sandbox_runtime_domains_and_notes(user_site):
+    policy, notes = imported(user_site, sandbox_runtime(user_site))
+    allowed = ["git.forge.test:22", "mirror.test:8443"]
+    refused = ["forge.test:22", "stats.forge.test:22", "mirror.test:80", "192.0.2.1:80"]
+    assert reachable(user_site, policy, allowed + refused) == allowed
+    for word in ("allowRead: left out", "allowAllUnixSockets: left out", "late-deny"):
+        assert word in notes
+
+
+def test_aureus_files_and_variables(site):
+    policy, _ = imported(site, aureus(site))
+    allowed = [("read", site.file("out/a/image")), ("create", "../results/new")]
+    refused = [
+        ("write", site.out / "a/image"),
+        ("read", site.file("out/private/image")),
+        ("read", site.file("out/image.raw")),
+        ("read", site.file("out/a/image.raw")),
+        ("read", site.file("ws/file")),
+    ]
+    assert_holds(site, policy, allowed, refused)
+    env = {"QUALITY": "high", "OTHER": "too"}
+    result = site.shell("echo $QUALITY $OTHER", gaps_accepted(site, policy), env=env)
+    assert result.stdout == "high\n"
+    assert result.records[0]["policy"] == "thumbnails"
+
+
+def test_aureus_domains_and_notes(user_site):
+    policy, notes = imported(user_site, aureus(user_site))
+    allowed = ["new.images.test:443"]
+    refused = ["new.images.test:80", "old.images.test:443", "elsewhere.test:443"]
+    assert reachable(user_site, policy, allowed + refused) == allowed
+    for word in ('"container" is left out', '"*" is left out', "matches slashes"):
+        assert word in notes
+
+
+@pytest.mark.parametrize(
+    "text, word",
+    [
+        ('{"network": {"httpProxyPort": 3128}}', "httpProxyPort"),
+        ('{"filesystem": {"denyReed": ["/srv"]}}', "denyRead"),
+        ('{"filesystem": {"\\u001b[2J": 1}}', "unknown"),
+        ('{"network": {} // none\n}', "comments"),
+        ("", "empty"),
+    ],
+)
+def test_no_policy_comes_of_what_cannot_be_kept(user_site, text, word):
+    result = user_site.pinfold("policy", "import", user_site.file("bad.json", text))
+    assert (result.status, result.stdout) == (2, "")
+    assert word in result.stderr and result.stderr[:-1].isprintable()

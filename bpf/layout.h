@@ -100,8 +100,9 @@ enum subject {
 	SUBJECT_ENDPOINT,
 	SUBJECT_SOCKET, /* a kind of socket */
 	SUBJECT_TASK,
-	SUBJECT_LOOKUP, /* not a denial: which process is asking the resolver from a port */
-	SUBJECT_CALL,	/* a failed syscall, with the paths that its arguments name */
+	SUBJECT_LOOKUP,	  /* not a denial: which process is asking the resolver from a port */
+	SUBJECT_QUESTION, /* an endpoint, and the start of the DNS message that was meant for it */
+	SUBJECT_CALL,	  /* a failed syscall, with the paths that its arguments name */
 };
 
 enum event_flag {

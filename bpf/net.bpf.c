@@ -112,19 +112,28 @@ static __always_inline void set_endpoint(volatile struct bpf_sock_addr *call, in
 	call->user_ip6[3] = endpoint->address[3];
 }
 
+static __always_inline bool is_lookup(const struct flow *flow)
+{
+	const struct attachment *own = attachment();
+	struct endpoint to = flow->to;
+
+	return to.port == DNS_PORT &&
+	       (own->steers_all || !endpoint_listed(own->key, NETWORK_ALLOWED, &to) ||
+		endpoint_listed(own->key, NETWORK_DENIED, &to));
+}
+
 /* Sends a look-up to the sandbox's resolver, whichever name server it was meant for. */
 static __always_inline bool steer(struct bpf_sock_addr *call, int family, struct flow *flow)
 {
 	struct endpoint resolver = resolver_endpoint(is_ipv4(&flow->to), flow->protocol);
-	const struct attachment *own = attachment();
-	struct socket_state *state;
+	struct socket_state *state = bpf_sk_storage_get(&sockets, call->sk, 0, 0);
 
-	if (flow->to.port != DNS_PORT || !resolver.port ||
-	    (!own->steers_all && endpoint_listed(own->key, NETWORK_ALLOWED, &flow->to)))
+	if (!state || (!resolver.port && flow->protocol == IPPROTO_TCP))
 		return false;
-	state = bpf_sk_storage_get(&sockets, call->sk, 0, 0);
-	if (!state)
-		return false;
+	if (!resolver.port) {
+		resolver.port = DISCARD_PORT;
+		state->unjudged = true;
+	}
 	state->name_server = given_endpoint(call, family);
 	set_endpoint(call, family, &resolver);
 	return true;
@@ -171,25 +180,37 @@ static __always_inline bool is_route_query(__u64 key, struct flow *flow, enum op
 	       endpoint_listed(key, NETWORK_RESOLVED, &flow->to);
 }
 
+static __always_inline bool leave_to_egress(struct bpf_sock_addr *call)
+{
+	struct socket_state *state = bpf_sk_storage_get(&sockets, call->sk, 0, 0);
+
+	if (state)
+		state->unjudged = true;
+	return state;
+}
+
 static __always_inline int judge(struct bpf_sock_addr *call, int family, enum operation operation)
 {
 	struct flow flow = flow_of(call, family);
 	__u64 key = attached_sandbox();
-	enum reach reach;
+	enum reach reach = REACH_REFUSED;
 
 	/* No address was given, so the socket's own peer applies, and net_egress judges that. */
 	if (operation == OP_NET_SEND && !flow.to.port)
 		return ALLOW;
-	if (steer(call, family, &flow))
+	if (!is_lookup(&flow))
+		reach = judge_flow(call, key, &flow);
+	else if (steer(call, family, &flow))
 		return ALLOW;
-	reach = judge_flow(call, key, &flow);
-	if (reach == REACH_REFUSED && !is_route_query(key, &flow, operation)) {
-		endpoint_refuse(key, operation, &flow.to, 0);
-		return REFUSE;
-	}
 	/* What a program that waits for its own server expects, and what the kernel would say. */
 	if (reach == REACH_NOBODY && flow.protocol == IPPROTO_TCP) {
 		bpf_set_retval(-ECONNREFUSED);
+		return REFUSE;
+	}
+	if (reach != REACH_ALLOWED &&
+	    !((reach == REACH_NOBODY || is_route_query(key, &flow, operation)) &&
+	      leave_to_egress(call))) {
+		endpoint_refuse(key, operation, &flow.to, 0);
 		return REFUSE;
 	}
 	/* For a bound socket, the kernel would read the unspecified address as that socket's own.

@@ -8,10 +8,13 @@
 #define ALLOW 1
 #define REFUSE 0
 
+/* Where a look-up is steered if there is no resolver. net_egress logs its name, and drops it. */
+#define DISCARD_PORT 9
+
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 22);
+	__uint(max_entries, 1 << 29); /* each sandbox has its own bound, so never reached */
 	__type(key, struct network_key);
 	__type(value, __u8);
 } network __weak SEC(".maps");
@@ -26,6 +29,7 @@ struct {
 struct socket_state {
 	__u64 sandbox;
 	struct endpoint name_server; /* the one that the socket believes it is talking to */
+	__u32 unjudged; /* a destination was let through, for net_egress to decide on */
 };
 
 struct {
@@ -105,6 +109,11 @@ static __always_inline struct endpoint resolver_endpoint(bool ipv4, __u32 protoc
 
 	return ipv4 ? ipv4_endpoint(bpf_htonl(0x7f000001), port)
 		    : (struct endpoint){ { 0, 0, 0, bpf_htonl(1) }, port };
+}
+
+static __always_inline bool is_discarded(const struct endpoint *endpoint)
+{
+	return endpoint->port == DISCARD_PORT && is_loopback(endpoint);
 }
 
 static __always_inline bool is_resolver(const struct endpoint *endpoint, __u32 protocol)

@@ -2,6 +2,9 @@
 #include "net.h"
 
 #define ETH_P_IP 0x0800
+#define IPV4_HEADER_SIZE 20
+#define UDP_HEADER_SIZE 8
+#define QUESTION_MAX 512
 
 #define TCP_SYN 0x02
 #define TCP_ACK 0x10
@@ -14,8 +17,7 @@
 enum kind {
 	KIND_OPENING, /* a datagram, or the start of a connection */
 	KIND_FOLLOWING,
-	/* This includes IPv6 extension headers: a routing header sends a packet by way of any host.
-	 */
+	/* Also IPv4 options and IPv6 extension headers, which can route by way of any host. */
 	KIND_OTHER,
 };
 
@@ -23,6 +25,7 @@ static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow
 					   __u32 *payload)
 {
 	__u32 header[10], offset = sizeof(header);
+	bool has_options = false;
 	struct {
 		__u16 ports[2];
 		__u32 numbers[2];
@@ -30,9 +33,10 @@ static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow
 	} transport = { 0 };
 
 	if (packet->protocol == bpf_htons(ETH_P_IP)) {
-		if (bpf_skb_load_bytes(packet, 0, header, 20))
+		if (bpf_skb_load_bytes(packet, 0, header, IPV4_HEADER_SIZE))
 			return KIND_OTHER;
 		offset = (bpf_ntohl(header[0]) >> 24 & 0xf) * 4;
+		has_options = offset != IPV4_HEADER_SIZE;
 		flow->protocol = bpf_ntohl(header[2]) >> 16 & 0xff;
 		flow->from = ipv4_endpoint(header[3], 0);
 		flow->to = ipv4_endpoint(header[4], 0);
@@ -50,6 +54,8 @@ static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow
 		return KIND_OTHER;
 	flow->from.port = bpf_ntohs(transport.ports[0]);
 	flow->to.port = bpf_ntohs(transport.ports[1]);
+	if (has_options)
+		return KIND_OTHER;
 	*payload = packet->len - offset - (transport.words >> 4) * 4;
 	return flow->protocol == IPPROTO_UDP || (transport.flags & (TCP_SYN | TCP_ACK)) == TCP_SYN
 		       ? KIND_OPENING
@@ -113,11 +119,37 @@ static __always_inline void announce_lookup(__u64 key, const struct flow *flow)
 	}
 }
 
+/* `size` is that of the datagram with its header. */
+static __always_inline void refuse_lookup(struct __sk_buff *packet, __u64 key,
+					  const struct endpoint *server, __u32 size)
+{
+	__u32 slot;
+	struct draft *draft =
+		draft_begin(&slot, key, SUBJECT_QUESTION, SOURCE_CGROUP_BPF, OP_NET_SEND);
+	__u64 length = size - UDP_HEADER_SIZE;
+
+	if (!draft)
+		return;
+	draft->event.endpoint = *server;
+	if (length > QUESTION_MAX)
+		length = QUESTION_MAX;
+	/* The verifier has to see, on this very register, that the length is not 0. */
+	length -= 1;
+	barrier_var(length);
+	if (length < QUESTION_MAX &&
+	    !bpf_skb_load_bytes(packet, packet->len - size + UDP_HEADER_SIZE, draft->parts,
+				length + 1))
+		draft->used = draft->event.lengths[PART_TARGET] = length + 1;
+	draft_submit(slot);
+}
+
 /*
  * A connected socket was judged when it connected, but its loopback peer may have closed since, and
  * an outsider taken the port. The socket's address counts, as NAT has already changed the packet's.
+ * With MSG_MORE a datagram outlives its socket's address, so an unjudged one has only its own.
  */
-static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struct flow *flow)
+static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struct flow *flow,
+				      bool unjudged)
 {
 	struct bpf_sock *socket = packet->sk;
 
@@ -125,10 +157,19 @@ static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struc
 		announce_lookup(key, flow);
 		return true;
 	}
-	if (!socket || socket->state == BPF_TCP_CLOSE)
+	if (!unjudged && (!socket || socket->state == BPF_TCP_CLOSE))
 		return socket;
-	flow->to = peer_of(socket, is_ipv4(&flow->to));
+	if (!unjudged)
+		flow->to = peer_of(socket, is_ipv4(&flow->to));
 	return judge_flow(packet, key, flow) != REACH_REFUSED;
+}
+
+static __always_inline const struct socket_state *sender_state(struct __sk_buff *packet)
+{
+	struct bpf_sock *socket = packet->sk;
+
+	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	return socket ? bpf_sk_storage_get(&sockets, socket, 0, 0) : NULL;
 }
 
 SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
@@ -137,8 +178,15 @@ SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
 	struct flow flow = { 0 };
 	__u32 payload = 0;
 	enum kind kind = read_flow(packet, &flow, &payload);
+	const struct socket_state *state = kind == KIND_OPENING ? sender_state(packet) : NULL;
+	bool unjudged = state && state->unjudged;
 
-	if (kind == KIND_OTHER || (kind == KIND_OPENING && !may_leave(packet, key, &flow))) {
+	if (state && unjudged && state->name_server.port && is_discarded(&flow.to)) {
+		refuse_lookup(packet, key, &state->name_server, payload);
+		return REFUSE;
+	}
+	if (kind == KIND_OTHER ||
+	    (kind == KIND_OPENING && !may_leave(packet, key, &flow, unjudged))) {
 		endpoint_refuse(key, OP_NET_SEND, &flow.to, 0);
 		return REFUSE;
 	}

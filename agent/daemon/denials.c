@@ -131,6 +131,23 @@ static void read_endpoint(const struct session *session, const struct event *eve
 		denial->cause = verdict.cause;
 }
 
+/* A datagram for port 53 that no resolver was there to take. */
+static void read_question(const struct session *session, const struct event *event,
+			  struct denial *denial)
+{
+	struct question question;
+
+	if (dns_read_question(&question, (const unsigned char *)part_start(event, PART_TARGET),
+			      event->lengths[PART_TARGET]) < 0) {
+		read_endpoint(session, event, denial);
+		return;
+	}
+	denial->operation = OP_NET_RESOLVE;
+	denial->target = copy_text(question.name);
+	if (!rules_allow_domains(&session->rules))
+		denial->cause = rules_judge_domain(&session->rules, question.name, 0).cause;
+}
+
 bool denial_from_event(const struct session *session, const struct event *event,
 		       struct denial *denial)
 {
@@ -151,6 +168,9 @@ bool denial_from_event(const struct session *session, const struct event *event,
 		return true;
 	case SUBJECT_ENDPOINT:
 		read_endpoint(session, event, denial);
+		return true;
+	case SUBJECT_QUESTION:
+		read_question(session, event, denial);
 		return true;
 	case SUBJECT_SOCKET:
 		denial->target = describe_socket(event->socket.family, event->socket.type,

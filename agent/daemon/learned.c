@@ -1,7 +1,10 @@
 /* Keeps learned addresses in the kernel's map, within a bound for each sandbox. */
 #include "daemon/learned.h"
 
+#include <errno.h>
 #include <string.h>
+
+#define BLANKS " \t\r"
 
 static bool same_address(const struct endpoint *a, const struct endpoint *b)
 {
@@ -16,27 +19,41 @@ static void drop(struct learned *learned, struct lesson *lesson)
 			sizeof(*lesson));
 }
 
+static struct lesson *find(const struct learned *learned, enum network_list list,
+			   const struct endpoint *endpoint)
+{
+	vec_each(lesson, &learned->lessons)
+		if (lesson->list == list && lesson->endpoint.port == endpoint->port &&
+		    same_address(&lesson->endpoint, endpoint))
+			return lesson;
+	return NULL;
+}
+
+static void forget_oldest(struct learned *learned)
+{
+	struct lesson *oldest = &learned->lessons.items[learned->lasting];
+
+	kernel_unlist(learned->kernel, learned->key, oldest->list,
+		      &(struct range){ oldest->endpoint, 128 });
+	drop(learned, oldest);
+}
+
 static int teach(struct learned *learned, enum network_list list, struct endpoint endpoint,
 		 const char *name)
 {
-	int code;
+	struct lesson *known = find(learned, list, &endpoint);
+	int code = known ? 0
+			 : kernel_list(learned->kernel, learned->key, list,
+				       &(struct range){ endpoint, 128 });
 
-	vec_each(lesson, &learned->lessons) {
-		if (lesson->list == list && lesson->endpoint.port == endpoint.port &&
-		    same_address(&lesson->endpoint, &endpoint)) {
-			drop(learned, lesson);
-			break;
-		}
-	}
-	if (learned->lessons.count == LEARNED_MAX) {
-		kernel_unlist(learned->kernel, learned->key, learned->lessons.items->list,
-			      &(struct range){ learned->lessons.items->endpoint, 128 });
-		drop(learned, learned->lessons.items);
-	}
-	code = kernel_list(learned->kernel, learned->key, list, &(struct range){ endpoint, 128 });
-	if (code == 0)
-		vec_push(&learned->lessons, { list, endpoint, copy_text(name) });
-	return code;
+	if (code < 0 || (known && known < learned->lessons.items + learned->lasting))
+		return code;
+	if (known)
+		drop(learned, known);
+	else if (learned->lessons.count - learned->lasting == LEARNED_MAX)
+		forget_oldest(learned);
+	vec_push(&learned->lessons, { list, endpoint, copy_text(name) });
+	return 0;
 }
 
 static int teach_ports(struct learned *learned, const char *name, struct endpoint address,
@@ -53,59 +70,76 @@ static int teach_ports(struct learned *learned, const char *name, struct endpoin
 	return code;
 }
 
-int learned_add(struct learned *learned, const char *name, struct endpoint address)
+static int teach_denials(struct learned *learned, const char *name, const strings *aliases,
+			 struct endpoint address)
+{
+	int code = teach_ports(learned, name, address, true);
+
+	vec_each(alias, aliases)
+		code = code < 0 ? code : teach_ports(learned, *alias, address, true);
+	return code;
+}
+
+int learned_add(struct learned *learned, const char *name, const strings *aliases,
+		struct endpoint address)
 {
 	int code;
 
 	address = endpoint_as_destination(address);
-	/* Denials go in before the allowances, and again after, so that they are forgotten later.
-	 */
-	code = teach_ports(learned, name, address, true);
+	/* Denials go in before the allowances, and again after, to be forgotten later. */
+	code = teach_denials(learned, name, aliases, address);
 	if (code == 0)
 		code = teach_ports(learned, name, address, false);
 	if (code == 0)
-		code = teach_ports(learned, name, address, true);
+		code = teach_denials(learned, name, aliases, address);
 	return code < 0 ? code : teach(learned, NETWORK_RESOLVED, address, name);
 }
 
-static int add_hosts_line(struct learned *learned, char *line)
+static int add_hosts_line(struct learned *learned, char *line, size_t *names)
 {
-	const char *word = strtok(line, " \t\r\n");
+	char *words;
+	const char *word = strtok_r(line, BLANKS, &words);
+	struct endpoint address;
 	struct error not_one;
 	struct domain domain;
-	struct range range;
 	int code = 0;
 
-	if (!word || range_parse(word, &range, &not_one) < 0 || range.bits != 128)
+	if (!word || !address_parse(word, &address) ||
+	    !rules_judge_answer(learned->rules, address).allowed)
 		return 0;
-	while (code == 0 && (word = strtok(NULL, " \t\r\n")))
-		if (domain_parse(word, &domain, &not_one) == 0 &&
-		    rules_judge_domain(learned->rules, domain.name, 0).allowed &&
-		    rules_judge_answer(learned->rules, range.endpoint).allowed)
-			code = learned_add(learned, domain.name, range.endpoint);
-	return code;
-}
-
-int learned_add_hosts_file(struct learned *learned)
-{
-	AUTO_FILE FILE *hosts = learned->rules->domains.count ? fopen("/etc/hosts", "re") : NULL;
-	AUTO_FREE char *line = NULL;
-	size_t capacity = 0;
-	int code = 0;
-
-	while (code == 0 && hosts && getline(&line, &capacity, hosts) > 0) {
-		line[strcspn(line, "#")] = '\0';
-		code = add_hosts_line(learned, line);
+	while (code == 0 && (word = strtok_r(NULL, BLANKS, &words))) {
+		if (strpbrk(word, "*:") || domain_parse(word, &domain, &not_one) < 0 ||
+		    !rules_judge_domain(learned->rules, domain.name, 0).allowed)
+			continue;
+		if (++*names > LEARNED_MAX || learned->lasting > LEARNED_MAX)
+			return -E2BIG;
+		code = learned_add(learned, domain.name, &(strings){ 0 }, address);
+		learned->lasting = learned->lessons.count;
 	}
 	return code;
 }
 
-const char *learned_name(const struct learned *learned, const struct endpoint *address)
+int learned_add_hosts(struct learned *learned, const char *text)
 {
-	for (size_t i = learned->lessons.count; i--;)
-		if (same_address(&learned->lessons.items[i].endpoint, address))
+	AUTO_FREE char *copy = copy_text(text);
+	size_t names = 0;
+	int code = 0;
+
+	for (char *rest = copy, *line; code == 0 && (line = strsep(&rest, "\n"));) {
+		line[strcspn(line, "#")] = '\0';
+		code = add_hosts_line(learned, line, &names);
+	}
+	return code;
+}
+
+const char *learned_name(const struct learned *learned, const struct endpoint *endpoint)
+{
+	const struct lesson *denial = find(learned, NETWORK_LEARNED_DENIED, endpoint);
+
+	for (size_t i = learned->lessons.count; !denial && i--;)
+		if (same_address(&learned->lessons.items[i].endpoint, endpoint))
 			return learned->lessons.items[i].name;
-	return NULL;
+	return denial ? denial->name : NULL;
 }
 
 void learned_free(struct learned *learned)

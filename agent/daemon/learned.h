@@ -17,14 +17,17 @@ struct learned {
 	const struct rules *rules;
 	uint64_t key;
 	VEC(struct lesson) lessons; /* the oldest first */
+	size_t lasting; /* the first ones are from the hosts file, and are never forgotten */
 };
 
-/* Opens the address on the ports that the rules give to `name`. */
-int learned_add(struct learned *learned, const char *name, struct endpoint address);
+/* Opens the address on the ports that the rules give to `name` and take from none of `aliases`. */
+int learned_add(struct learned *learned, const char *name, const strings *aliases,
+		struct endpoint address);
 
-/* Programs find these names without asking any resolver. */
-int learned_add_hosts_file(struct learned *learned);
+/* Programs find these names without asking any resolver. -E2BIG if too many are allowed. */
+int learned_add_hosts(struct learned *learned, const char *text);
 
-/* The name that an address was last learned for, or NULL. */
-const char *learned_name(const struct learned *learned, const struct endpoint *address);
+/* The name that closes this port of an address, else the one that it was last learned for, or NULL.
+ */
+const char *learned_name(const struct learned *learned, const struct endpoint *endpoint);
 void learned_free(struct learned *learned);

@@ -97,7 +97,7 @@ static void on_datagram(void *owner)
 }
 
 /* Returns the port's number. */
-static int open_port(struct listener *listener, bool ipv4, bool tcp)
+static int open_port(struct listener *listener, const struct vantage *vantage, bool ipv4, bool tcp)
 {
 	union {
 		struct sockaddr any;
@@ -105,16 +105,16 @@ static int open_port(struct listener *listener, bool ipv4, bool tcp)
 		struct sockaddr_in6 ipv6;
 	} address = { .ipv6 = { AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT } };
 	AUTO_CLOSE int fd =
-		socket(ipv4 ? AF_INET : AF_INET6,
-		       (tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+		vantage_socket(vantage, ipv4 ? AF_INET : AF_INET6, tcp ? SOCK_STREAM : SOCK_DGRAM);
 	struct port *port = &listener->ports[ipv4][tcp];
 	socklen_t size = sizeof(address);
 
 	*port = (struct port){ { -1, tcp ? on_connection : on_datagram, port }, listener };
 	if (ipv4)
 		address.ipv4 = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
-	if (fd < 0 || bind(fd, &address.any, size) < 0 ||
-	    (tcp && listen(fd, LISTENER_MAX_STREAMS) < 0) ||
+	if (fd < 0)
+		return fd;
+	if (bind(fd, &address.any, size) < 0 || (tcp && listen(fd, LISTENER_MAX_STREAMS) < 0) ||
 	    getsockname(fd, &address.any, &size) < 0)
 		return last_error();
 	port->watch.fd = take_fd(&fd);
@@ -122,8 +122,9 @@ static int open_port(struct listener *listener, bool ipv4, bool tcp)
 							  : ntohs(address.ipv4.sin_port);
 }
 
-int listener_open(struct listener **listener, const struct loop *loop, uint16_t ports[2][2],
-		  listener_callback *on_query, void *owner)
+int listener_open(struct listener **listener, const struct loop *loop,
+		  const struct vantage *vantage, uint16_t ports[2][2], listener_callback *on_query,
+		  void *owner)
 {
 	struct listener *opened = zalloc(sizeof(*opened));
 	int code = 0;
@@ -131,7 +132,7 @@ int listener_open(struct listener **listener, const struct loop *loop, uint16_t 
 	*opened = (struct listener){ loop, on_query, owner };
 	for (int ipv4 = 0; ipv4 < 2; ipv4++) {
 		for (int tcp = 0; tcp < 2; tcp++) {
-			int port = open_port(opened, ipv4, tcp);
+			int port = open_port(opened, vantage, ipv4, tcp);
 
 			ports[ipv4][tcp] = port < 0 ? 0 : (uint16_t)port;
 			code = ipv4 && port < 0 ? port : code;

@@ -5,7 +5,7 @@
 
 #include "daemon/dns.h"
 #include "daemon/loop.h"
-#include "policy/address.h"
+#include "daemon/vantage.h"
 
 #define LISTENER_MAX_STREAMS 64
 
@@ -23,8 +23,9 @@ typedef void listener_callback(void *owner, const struct client *client,
 			       const unsigned char *message, size_t size);
 
 /* `ports` is as in struct attachment. Fails if there is no IPv4 loopback; IPv6 is optional. */
-int listener_open(struct listener **listener, const struct loop *loop, uint16_t ports[2][2],
-		  listener_callback *on_query, void *owner);
+int listener_open(struct listener **listener, const struct loop *loop,
+		  const struct vantage *vantage, uint16_t ports[2][2], listener_callback *on_query,
+		  void *owner);
 void listener_close(struct listener *listener);
 
 /* Takes the message. A client that is not reading loses it. */

@@ -2,18 +2,26 @@
 #include "daemon/resolver.h"
 
 #include <arpa/nameser.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 #define MAX_ASKERS 1024
+#define MAX_BATCHES 32 /* of events: enough to empty the ring buffer */
+
+const struct resolver_file resolver_files[RESOLVER_FILE_COUNT] = {
+	[RESOLVER_RESOLVCONF] = { "resolvConf", "/etc/resolv.conf", 64 << 10 },
+	[RESOLVER_HOSTS] = { "hosts", "/etc/hosts", 16 << 20 },
+};
 
 struct lookup {
 	struct resolver *resolver;
 	struct client client;
 	struct question question;
-	char *granted; /* the name whose rules apply: the question's, or that less a search suffix
-			*/
+	char *granted; /* whose rules apply: the question's name, or that less a search suffix */
 	json_t *process;
 };
 
@@ -32,7 +40,7 @@ static void reply(const struct lookup *lookup, dns_message message)
 }
 
 /* A program asks for a name's IPv4 and IPv6 addresses together, and they share a record. */
-static void log_refusal(const struct lookup *lookup, struct cause cause,
+static void log_refusal(const struct lookup *lookup, const char *name, struct cause cause,
 			const struct endpoint *address)
 {
 	struct resolver *resolver = lookup->resolver;
@@ -41,7 +49,7 @@ static void log_refusal(const struct lookup *lookup, struct cause cause,
 		RECORD_PERMISSION_DENIED,
 		OP_NET_RESOLVE,
 		SOURCE_RESOLVER,
-		(char *)lookup->question.name,
+		(char *)name,
 		.cause = cause,
 		.address = shown,
 		.process = json_is_object(lookup->process) ? lookup->process : NULL,
@@ -49,6 +57,16 @@ static void log_refusal(const struct lookup *lookup, struct cause cause,
 
 	if (!journal_repeat_if_same(resolver->journal, &denial))
 		journal_add_denial(resolver->journal, &denial);
+}
+
+static bool by_default(struct verdict verdict)
+{
+	return !verdict.allowed && !strcmp(verdict.cause.key, RULE_DEFAULT);
+}
+
+static bool by_denial(struct verdict verdict)
+{
+	return !verdict.allowed && !by_default(verdict);
 }
 
 /* Keeps the addresses that the sandbox may have, and opens them. Returns whether it kept all. */
@@ -62,19 +80,20 @@ static bool sift(const struct lookup *lookup, struct answer *answer)
 	vec_each(name, &answer->chain) {
 		struct verdict verdict = rules_judge_domain(learned->rules, *name, 0);
 
-		if (!verdict.allowed && strcmp(verdict.cause.key, RULE_DEFAULT) != 0) {
-			log_refusal(lookup, verdict.cause, NULL);
+		if (by_denial(verdict)) {
+			log_refusal(lookup, lookup->question.name, verdict.cause, NULL);
 			return false;
 		}
 	}
 	for (size_t i = 0; i < given; i++) {
 		struct verdict verdict = rules_judge_answer(learned->rules, answer->addresses[i]);
 
-		if (verdict.allowed &&
-		    learned_add(learned, lookup->granted, answer->addresses[i]) == 0)
+		if (verdict.allowed && learned_add(learned, lookup->granted, &answer->chain,
+						   answer->addresses[i]) == 0)
 			answer->addresses[answer->count++] = answer->addresses[i];
 		if (!verdict.allowed && !logged)
-			log_refusal(lookup, verdict.cause, &answer->addresses[i]);
+			log_refusal(lookup, lookup->question.name, verdict.cause,
+				    &answer->addresses[i]);
 		logged |= !verdict.allowed;
 	}
 	return answer->count == given && given < DNS_MAX_ADDRESSES;
@@ -98,41 +117,59 @@ static void on_answer(void *owner, const unsigned char *message, size_t size)
 	strings_free(&answer.chain);
 }
 
-static char *without_search_suffix(const struct resolver *resolver, const char *name)
+/* What a client that walks its search list may have started from. */
+static strings stems_of(const struct resolver *resolver, const char *name)
 {
-	vec_each(suffix, upstream_search_suffixes(resolver->upstream))
-		if (strlen(*suffix) > 1 && strlen(name) > strlen(*suffix) &&
-		    ends_with(name, *suffix))
-			return must(strndup(name, strlen(name) - strlen(*suffix)));
-	return NULL;
+	strings stems = { 0 };
+
+	vec_each(suffix, &resolver->settings.suffixes)
+		if (strlen(name) > strlen(*suffix) && ends_with(name, *suffix))
+			vec_push(&stems, must(strndup(name, strlen(name) - strlen(*suffix))));
+	return stems;
+}
+
+/* A refused name that comes back with each search suffix is counted under its own spelling. */
+static void refuse_name(const struct lookup *lookup, const strings *stems, struct cause cause)
+{
+	struct resolver *resolver = lookup->resolver;
+	const char *name = lookup->question.name;
+
+	vec_each(stem, stems)
+		if (resolver->last_refused && !strcmp(*stem, resolver->last_refused))
+			name = *stem;
+	free(resolver->last_refused);
+	resolver->last_refused = copy_text(name);
+	log_refusal(lookup, name, cause, NULL);
 }
 
 /* Returns whether to ask upstream, and logs a refusal unless it only moves a search along. */
 static bool judge(struct lookup *lookup)
 {
 	const struct rules *rules = lookup->resolver->learned.rules;
-	const char *name = lookup->question.name;
-	struct verdict verdict = { .cause = { RULE_DEFAULT, NULL } }, of_stem = verdict;
-	AUTO_FREE char *stem = NULL;
+	const char *name = lookup->question.name, *allowed_stem = NULL;
+	struct verdict verdict = { .cause = { RULE_DEFAULT, NULL } };
+	AUTO_STRINGS strings stems = { 0 };
 
 	if (lookup->question.is_host_name) {
 		verdict = rules_judge_domain(rules, name, 0);
-		stem = without_search_suffix(lookup->resolver, name);
+		stems = stems_of(lookup->resolver, name);
 	}
-	if (stem)
-		of_stem = rules_judge_domain(rules, stem, 0);
-	/* A suffix does not hide a denied name from whoever reads the upstream's log. */
-	if (!of_stem.allowed && strcmp(of_stem.cause.key, RULE_DEFAULT) != 0)
-		verdict = of_stem;
-	if (verdict.allowed) {
+	vec_each(stem, &stems) {
+		struct verdict of_stem = rules_judge_domain(rules, *stem, 0);
+
+		/* A suffix does not hide a denied name from whoever reads the upstream's log. */
+		if (by_denial(of_stem))
+			verdict = of_stem;
+		if (of_stem.allowed && (!allowed_stem || !strchr(*stem, '.')))
+			allowed_stem = *stem;
+	}
+	if (verdict.allowed)
 		lookup->granted = copy_text(name);
-	} else if (of_stem.allowed && !strcmp(verdict.cause.key, RULE_DEFAULT)) {
-		/* A name of one label means nothing without a suffix. Any other is tried by itself
-		 * too. */
-		lookup->granted = strchr(stem, '.') ? NULL : TAKE(stem);
-	} else {
-		log_refusal(lookup, verdict.cause, NULL);
-	}
+	else if (by_denial(verdict) || !allowed_stem)
+		refuse_name(lookup, &stems, verdict.cause);
+	/* A name of one label means nothing without a suffix. Any other is tried by itself too. */
+	else if (!strchr(allowed_stem, '.'))
+		lookup->granted = copy_text(allowed_stem);
 	return lookup->granted;
 }
 
@@ -142,8 +179,19 @@ static json_t *find_asker(struct resolver *resolver, const struct client *client
 
 	snprintf(port, sizeof(port), "%u", ntohs(client->address.sin6_port));
 	/* The kernel has announced the port before the query could arrive. */
-	kernel_read_events(resolver->learned.kernel);
+	for (int batch = 0; batch < MAX_BATCHES; batch++)
+		if (kernel_read_events(resolver->learned.kernel) <= 0 ||
+		    json_object_get(resolver->askers, port))
+			break;
 	return json_incref(json_object_get(resolver->askers, port));
+}
+
+static bool can_ask(struct resolver *resolver)
+{
+	if (!resolver->upstream)
+		resolver->upstream =
+			upstream_open(resolver->loop, &resolver->vantage, &resolver->settings);
+	return resolver->upstream && resolver->pending < RESOLVER_MAX_PENDING;
 }
 
 static void on_query(void *owner, const struct client *client, const unsigned char *message,
@@ -156,20 +204,17 @@ static void on_query(void *owner, const struct client *client, const unsigned ch
 	/* Anyone on this host can reach the port, but only the sandbox gets an answer. */
 	if (!lookup->process || dns_read_question(&lookup->question, message, size) < 0)
 		return;
-	if (!resolver->upstream)
-		resolver->upstream = upstream_open(resolver->loop);
-	if (!resolver->upstream || resolver->pending >= RESOLVER_MAX_PENDING) {
-		reply(lookup, dns_reply(&lookup->question, ns_r_servfail, NULL));
-	} else if (judge(lookup)) {
+	if (!judge(lookup)) {
+		/* On any other code a client would give up on its search list. */
+		reply(lookup, dns_reply(&lookup->question, ns_r_nxdomain, NULL));
+	} else if (can_ask(resolver)) {
 		struct lookup *asked = TAKE(lookup);
 
 		resolver->pending++;
 		upstream_ask(resolver->upstream, asked->question.name, asked->question.type,
 			     on_answer, asked);
 	} else {
-		/* On any other code a client would give up on its search list, or try its next
-		 * server. */
-		reply(lookup, dns_reply(&lookup->question, ns_r_nxdomain, NULL));
+		reply(lookup, dns_reply(&lookup->question, ns_r_servfail, NULL));
 	}
 }
 
@@ -185,27 +230,54 @@ void resolver_note_asker(struct resolver *resolver, uint16_t port, json_t *proce
 	json_object_set_new(resolver->askers, key, process);
 }
 
-int resolver_start(struct resolver *resolver, struct attachment *attachment, struct error *error)
+static int read_settings(struct resolver *resolver, const json_t *request, struct error *error)
 {
-	bool needed = resolver->learned.rules->domains.count;
-	int code = listener_open(&resolver->listener, resolver->loop, attachment->resolver_ports,
-				 on_query, resolver);
+	const char *texts[RESOLVER_FILE_COUNT];
+	int code;
 
-	resolver->askers = json_object();
-	attachment->steers_all = needed;
-	/* With no rules for domains it only serves to log names rather than a name server's
-	 * address. */
-	if (code < 0 && needed)
-		return fail_code(error, code, "cannot start the resolver on loopback");
-	code = learned_add_hosts_file(&resolver->learned);
+	for (int i = 0; i < RESOLVER_FILE_COUNT; i++) {
+		const struct resolver_file *file = &resolver_files[i];
+
+		texts[i] = json_get_text(request, file->member);
+		if (!texts[i] || strlen(texts[i]) > file->max_bytes)
+			return fail(error, -EINVAL, "the text of %s is missing or too long",
+				    file->path);
+	}
+	resolver->settings = resolvconf_parse(texts[RESOLVER_RESOLVCONF]);
+	code = learned_add_hosts(&resolver->learned, texts[RESOLVER_HOSTS]);
+	if (code == -E2BIG)
+		return fail(error, code, "the policy allows too many names of /etc/hosts");
 	return code < 0 ? fail_code(error, code, "cannot allow the addresses of /etc/hosts") : 0;
+}
+
+int resolver_start(struct resolver *resolver, const struct vantage *caller, const json_t *request,
+		   struct attachment *attachment, struct error *error)
+{
+	int code;
+
+	attachment->steers_all = resolver->learned.rules->domains.count > 0;
+	if (!rules_allow_domains(resolver->learned.rules))
+		return 0;
+	resolver->askers = json_object();
+	resolver->vantage = *caller;
+	resolver->vantage.netns = fcntl(caller->netns, F_DUPFD_CLOEXEC, 0);
+	code = resolver->vantage.netns < 0
+		       ? last_error()
+		       : listener_open(&resolver->listener, resolver->loop, &resolver->vantage,
+				       attachment->resolver_ports, on_query, resolver);
+	return code < 0 ? fail_code(error, code, "cannot start the resolver on 127.0.0.1")
+			: read_settings(resolver, request, error);
 }
 
 void resolver_stop(struct resolver *resolver)
 {
 	upstream_close(resolver->upstream);
+	if (resolver->listener)
+		release_fd(&resolver->vantage.netns);
 	listener_close(resolver->listener);
+	resolvconf_free(&resolver->settings);
 	learned_free(&resolver->learned);
 	json_decref(resolver->askers);
+	free(resolver->last_refused);
 	*resolver = (struct resolver){ 0 };
 }

@@ -1,5 +1,4 @@
-/* A sandbox's resolver: it refuses names outside the policy, and opens the addresses of the rest.
- */
+/* A sandbox's resolver: it refuses names outside the policy, and opens the others' addresses. */
 #pragma once
 
 #include "daemon/journal.h"
@@ -9,18 +8,40 @@
 
 #define RESOLVER_MAX_PENDING 256
 
+enum {
+	RESOLVER_RESOLVCONF,
+	RESOLVER_HOSTS,
+	RESOLVER_FILE_COUNT
+};
+
+/* A file of the caller's, whose text a client sends in its `create` request. */
+struct resolver_file {
+	const char *member;
+	const char *path;
+	size_t max_bytes;
+};
+
+extern const struct resolver_file resolver_files[RESOLVER_FILE_COUNT];
+
 struct resolver {
 	const struct loop *loop;
 	struct journal *journal;
 	struct learned learned;
-	struct listener *listener;
+	struct listener *listener; /* NULL if no domain is allowed; the rest is then unused */
+	struct vantage vantage;
+	struct resolvconf settings;
 	struct upstream *upstream; /* opened at the first look-up */
 	json_t *askers;		   /* the process behind each port that has sent a query */
+	char *last_refused;
 	int pending;
 };
 
-/* Set `loop`, `journal` and `learned` first. Fills in the attachment's part. */
-int resolver_start(struct resolver *resolver, struct attachment *attachment, struct error *error);
+/*
+ * Set `loop`, `journal` and `learned` first. `request` has the members that resolver_files names.
+ * The caller keeps its descriptor. Fills in the attachment's part.
+ */
+int resolver_start(struct resolver *resolver, const struct vantage *caller, const json_t *request,
+		   struct attachment *attachment, struct error *error);
 void resolver_stop(struct resolver *resolver);
 
 /* Takes the reference to `process`, which is JSON's null if it is not known. */

@@ -102,6 +102,8 @@ static int make_cgroups(struct session *session, const char *log, struct error *
 static int confine(struct session *session, const json_t *body, struct error *error)
 {
 	struct agent *agent = session->agent;
+	AUTO_CLOSE int netns = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	struct vantage caller = { netns, agent->peer.uid, agent->peer.gid };
 	struct attachment attachment = { 0 };
 	int code = rules_from_json(&session->rules, json_object_get(body, "rules"), error);
 
@@ -112,7 +114,7 @@ static int confine(struct session *session, const json_t *body, struct error *er
 	session->resolver = (struct resolver){ &agent->loop,
 					       &session->journal,
 					       { agent->kernel, &session->rules, session->key } };
-	code = resolver_start(&session->resolver, &attachment, error);
+	code = resolver_start(&session->resolver, &caller, body, &attachment, error);
 	return code < 0 ? code
 			: kernel_confine(agent->kernel, &session->cgroup, &session->rules,
 					 attachment, error);

@@ -5,9 +5,10 @@
 
 #include <ares.h>
 #include <arpa/nameser.h>
-#include <ctype.h>
+#include <errno.h>
 #include <sodium.h>
 #include <string.h>
+#include <unistd.h>
 
 #define TIMEOUT_MS 2000
 #define TRIES 2
@@ -21,7 +22,6 @@ struct upstream {
 	const struct loop *loop;
 	ares_channel channel;
 	VEC(struct connection *) connections;
-	strings suffixes;
 };
 
 static void on_ready(void *owner)
@@ -55,39 +55,80 @@ static void on_socket(void *owner, ares_socket_t fd, int reading, int writing)
 	loop_add(upstream->loop, &connection->watch);
 }
 
-static void read_suffixes(struct upstream *upstream)
+static ares_socket_t open_socket(int family, int type, int protocol, void *vantage)
 {
-	struct ares_options options;
-	int mask;
+	int fd = vantage_socket(vantage, family, type);
 
-	if (ares_save_options(upstream->channel, &options, &mask) != ARES_SUCCESS)
-		return;
-	for (int i = 0; i < options.ndomains; i++) {
-		char *suffix = format_text(".%s", options.domains[i]);
-
-		for (char *c = suffix; *c; c++)
-			*c = *c == '.' && !c[1] ? '\0' : (char)tolower((unsigned char)*c);
-		vec_push(&upstream->suffixes, suffix);
-	}
-	ares_destroy_options(&options);
+	if (fd >= 0)
+		return fd;
+	errno = -fd;
+	return ARES_SOCKET_BAD;
 }
 
-struct upstream *upstream_open(const struct loop *loop)
+/* c-ares takes its socket calls all together or not at all. */
+static int close_socket(ares_socket_t fd, void *unused)
 {
+	return close(fd);
+}
+
+static int connect_socket(ares_socket_t fd, const struct sockaddr *to, socklen_t size, void *unused)
+{
+	return connect(fd, to, size);
+}
+
+static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t size, int flags,
+			    struct sockaddr *from, socklen_t *from_size, void *unused)
+{
+	return recvfrom(fd, buffer, size, flags, from, from_size);
+}
+
+static ares_ssize_t transmit(ares_socket_t fd, const struct iovec *parts, int count, void *unused)
+{
+	struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count };
+
+	return sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+static int set_servers(ares_channel channel, const struct resolvconf *settings)
+{
+	struct ares_addr_node nodes[RESOLVCONF_MAX_SERVERS] = { 0 };
+
+	for (size_t i = 0; i < settings->server_count; i++) {
+		const struct endpoint *server = &settings->servers[i];
+
+		nodes[i].next = i + 1 < settings->server_count ? &nodes[i + 1] : NULL;
+		nodes[i].family = endpoint_is_ipv4(server) ? AF_INET : AF_INET6;
+		if (nodes[i].family == AF_INET)
+			nodes[i].addr.addr4.s_addr = server->address[3];
+		else
+			memcpy(&nodes[i].addr.addr6, server->address, sizeof(server->address));
+	}
+	return ares_set_servers(channel, nodes);
+}
+
+struct upstream *upstream_open(const struct loop *loop, const struct vantage *vantage,
+			       const struct resolvconf *settings)
+{
+	static const struct ares_socket_functions calls = { open_socket, close_socket,
+							    connect_socket, receive, transmit };
 	AUTO_FREE struct upstream *upstream = zalloc(sizeof(*upstream));
 	struct ares_options options = { .timeout = TIMEOUT_MS,
 					.tries = TRIES,
 					.sock_state_cb = on_socket,
-					.sock_state_cb_data = upstream };
+					.sock_state_cb_data = upstream,
+					.resolvconf_path = "/dev/null" };
 
 	upstream->loop = loop;
 	if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS ||
 	    ares_init_options(&upstream->channel, &options,
-			      ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB) !=
-		    ARES_SUCCESS)
+			      ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB |
+				      ARES_OPT_RESOLVCONF) != ARES_SUCCESS)
 		return NULL;
-	read_suffixes(upstream);
-	return TAKE(upstream);
+	ares_set_socket_functions(upstream->channel, &calls, (void *)vantage);
+	if (set_servers(upstream->channel, settings) == ARES_SUCCESS)
+		return TAKE(upstream);
+	ares_destroy(upstream->channel);
+	return NULL;
 }
 
 void upstream_close(struct upstream *upstream)
@@ -95,14 +136,8 @@ void upstream_close(struct upstream *upstream)
 	if (!upstream)
 		return;
 	ares_destroy(upstream->channel);
-	strings_free(&upstream->suffixes);
 	free(upstream->connections.items);
 	free(upstream);
-}
-
-const strings *upstream_search_suffixes(const struct upstream *upstream)
-{
-	return &upstream->suffixes;
 }
 
 struct asking {

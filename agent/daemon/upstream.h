@@ -1,18 +1,18 @@
-/* Asks the host's own name servers, without ever waiting for them. */
+/* Asks the caller's name servers, without ever waiting for them. */
 #pragma once
 
-#include "base/memory.h"
 #include "daemon/loop.h"
+#include "daemon/resolvconf.h"
+#include "daemon/vantage.h"
 
 struct upstream;
 
-/* Reads the resolver settings. NULL if that fails. */
-struct upstream *upstream_open(const struct loop *loop);
+/* `vantage` has to outlive it. NULL on failure. */
+struct upstream *upstream_open(const struct loop *loop, const struct vantage *vantage,
+			       const struct resolvconf *settings);
 
 /* Ends the queries that are under way. */
 void upstream_close(struct upstream *upstream);
-
-const strings *upstream_search_suffixes(const struct upstream *upstream);
 
 /* Called exactly once. `message` is NULL if no server answered. */
 typedef void upstream_callback(void *owner, const unsigned char *message, size_t size);

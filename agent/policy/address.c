@@ -101,6 +101,17 @@ static void remove_brackets(char *text)
 	memmove(text, text + 1, strlen(text));
 }
 
+bool address_parse(const char *text, struct endpoint *address)
+{
+	struct endpoint parsed = { { 0, 0, htonl(0xffff) } };
+
+	if (inet_pton(AF_INET, text, &parsed.address[3]) != 1 &&
+	    inet_pton(AF_INET6, text, parsed.address) != 1)
+		return false;
+	*address = parsed;
+	return true;
+}
+
 static bool parse_range(const char *text, struct range *range)
 {
 	AUTO_FREE char *host = split_port(text, &range->endpoint.port);
@@ -157,20 +168,21 @@ bool range_covers(const struct range *range, const struct endpoint *endpoint)
 
 bool endpoint_is_private(const struct endpoint *endpoint)
 {
-	static const char *const reserved[] = {
+	static const char *const texts[] = {
 		"0.0.0.0/8",	  "10.0.0.0/8",	  "100.64.0.0/10",  "127.0.0.0/8", "169.254.0.0/16",
 		"172.16.0.0/12",  "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3", "::/96",
 		"64:ff9b:1::/48", "fc00::/7",	  "fe80::/9",	    "ff00::/8",
 	};
+	static struct range reserved[ARRAY_SIZE(texts)];
 	struct endpoint plain = *endpoint;
 
 	/* A NAT64 gateway takes these to the IPv4 address that they end in. */
 	if (plain.address[0] == htonl(0x64ff9b) && !plain.address[1] && !plain.address[2])
 		plain = (struct endpoint){ { 0, 0, htonl(0xffff), endpoint->address[3] } };
-	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++) {
-		struct range range = { 0 };
-
-		if (parse_range(reserved[i], &range) && range_covers(&range, &plain))
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		if (!reserved[i].bits)
+			parse_range(texts[i], &reserved[i]);
+		if (range_covers(&reserved[i], &plain))
 			return true;
 	}
 	return false;

@@ -18,6 +18,9 @@ int range_parse(const char *text, struct range *range, struct error *error);
 bool range_covers(const struct range *range, const struct endpoint *endpoint);
 bool range_is_ipv4(const struct range *range);
 
+/* An address alone, as resolv.conf and hosts have them. */
+bool address_parse(const char *text, struct endpoint *address);
+
 bool endpoint_is_ipv4(const struct endpoint *endpoint);
 bool endpoint_is_loopback(const struct endpoint *endpoint);
 

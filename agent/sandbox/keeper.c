@@ -21,6 +21,7 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "sandbox/launch.h"
+#include "sandbox/names.h"
 
 struct keeper {
 	const struct launch *launch;
@@ -144,12 +145,17 @@ static int admit(struct keeper *keeper)
 static int start(struct keeper *keeper)
 {
 	const struct launch *launch = keeper->launch;
-	int code;
+	json_auto_t *request = create_request(launch);
+	int code = launch->plan->level == LEVEL_ROOTLESS
+			   ? 0
+			   : names_add_settings(request, launch->plan->rules, &keeper->problem);
 
+	if (code < 0)
+		return code;
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return fail_errno(&keeper->problem, "cannot become a subreaper");
 	/* The agent hears of the directory first, so that it can remove it if this process dies. */
-	code = message_call(launch->agent, create_request(launch), launch->events, NULL,
+	code = message_call(launch->agent, json_incref(request), launch->events, NULL,
 			    &keeper->problem);
 	keeper->created = code == 0;
 	if (code == 0)

@@ -8,7 +8,7 @@ import pytest
 
 if os.geteuid() != 0:
     raise pytest.UsageError("the end-to-end tests need root; tests/run uses sudo")
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "net_lab")
 
 import host  # noqa: E402
 from harness import Site  # noqa: E402

@@ -72,7 +72,7 @@ def ask_past_idlers(idlers, *question):
 
 @operation
 def run(*command):
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = subprocess.run(command, capture_output=True)
     return [done.returncode, done.stdout.decode().strip()]
 
 

@@ -40,16 +40,24 @@ static bool whole_number(const json_t *value, int64_t max, int64_t *number)
 	return true;
 }
 
+static bool is_invisible(const char *character)
+{
+	static const char *const spaces[] = { "\u00a0", "\u202f", "\u3000", "\ufeff" };
+	bool found = unsafe_character(character) >= 0x80;
+
+	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
+		found |= starts_with(character, spaces[i]);
+	return found;
+}
+
 /* Pasted text brings these along, and a denial with one would look right and match nothing. */
 static bool has_invisible_edge(const char *text)
 {
-	static const char *const invisible[] = { "\u00a0", "\u200b", "\u200e", "\u200f", "\u202a",
-						 "\u202c", "\u202f", "\u2060", "\u3000", "\ufeff" };
+	const char *last = text;
 
-	for (size_t i = 0; i < ARRAY_SIZE(invisible); i++)
-		if (starts_with(text, invisible[i]) || ends_with(text, invisible[i]))
-			return true;
-	return false;
+	for (const char *at = text; *at; at++)
+		last = character_length(at) ? at : last;
+	return is_invisible(text) || is_invisible(last);
 }
 
 static int read_text(const struct key_info *info, const json_t *value, struct entry *entry,

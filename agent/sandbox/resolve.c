@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <mntent.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 #include "base/text.h"
 #include "policy/pattern.h"
 #include "sandbox/git.h"
+#include "sandbox/restrict.h"
 
 #define RUNNABLE (PATH_EXEC | PATH_MAP)
 
@@ -42,24 +42,6 @@ static void resolver_free(struct resolver *resolver)
 		strings_free(&suspect->links);
 	}
 	free(resolver->suspects.items);
-}
-
-/* A restriction holds for where its path leads, and for each symlink on the way staying as it is.
- */
-static void restrict_path(struct rules *rules, const char *path, struct path_rule rule)
-{
-	AUTO_STRINGS strings links = { 0 };
-	AUTO_FREE char *target = path_resolve(path, &(struct resolving){ .links = &links });
-
-	rule.prefix = target;
-	if (target)
-		rules_add_path(rules, rule);
-	rule.glob = NULL;
-	rule.flags = PATH_DENY_WRITE;
-	vec_each(link, &links) {
-		rule.prefix = *link;
-		rules_add_path(rules, rule);
-	}
 }
 
 static int allow_path(struct resolver *resolver, const char *path, struct path_rule rule)
@@ -177,8 +159,11 @@ static bool is_public_link(const struct resolver *resolver, const struct path_ru
 	AUTO_FREE char *directory = path_parent(link);
 	struct stat parent, status;
 
+	if (starts_with(link, "/proc/"))
+		return false;
+	// NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no link is NULL.
 	if (stat(directory, &parent) < 0 || lstat(link, &status) < 0)
-		return !path_within(link, "/proc");
+		return true;
 	return parent.st_mode & S_ISVTX && parent.st_mode & S_IWOTH &&
 	       ((rule->origin && rule->origin->builtin) ||
 		(status.st_uid != resolver->context->caller.uid && status.st_uid != parent.st_uid));
@@ -250,43 +235,6 @@ static void add_repository(struct resolver *resolver)
 					    .cause = { policy_keys[KEY_PROTECT_GIT].name, shown },
 					    .origin = protect->origin });
 	}
-}
-
-static void protect(struct rules *rules, const char *path)
-{
-	restrict_path(
-		rules, path,
-		(struct path_rule){ .flags = PATH_DENY_WRITE, .cause = { RULE_PROTECTED, path } });
-}
-
-/* Writing to cgroupfs moves a task out of its sandbox, and unlinking in bpffs detaches programs. */
-static void protect_kernel_filesystems(struct rules *rules)
-{
-	AUTO_FILE FILE *mounts = setmntent("/proc/self/mounts", "re");
-	const struct mntent *mount;
-
-	protect(rules, "/sys/fs/cgroup");
-	while (mounts && (mount = getmntent(mounts)))
-		if ((starts_with(mount->mnt_type, "cgroup") || !strcmp(mount->mnt_type, "bpf")) &&
-		    !path_within(mount->mnt_dir, "/sys/fs/cgroup") &&
-		    !path_within(mount->mnt_dir, HOST_RUN_DIR))
-			protect(rules, mount->mnt_dir);
-}
-
-static void protect_own_files(struct rules *rules, const struct context *context)
-{
-	static const char *const of_host[] = { HOST_CONFIG_DIR, HOST_STATE_DIR, HOST_LOG_DIR,
-					       HOST_RUN_DIR };
-	char *of_user[] = { place_state(), place_user_state(context->caller.home),
-			    place_user_config(context->caller.home) };
-
-	for (size_t i = 0; i < ARRAY_SIZE(of_host); i++)
-		protect(rules, of_host[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(of_user); i++) {
-		protect(rules, of_user[i]);
-		free(of_user[i]);
-	}
-	protect_kernel_filesystems(rules);
 }
 
 static void allow_libraries(struct resolver *resolver)
@@ -378,7 +326,8 @@ int resolve_policy(struct rules *rules, const struct policy *policy, const struc
 	if (code < 0)
 		return code;
 	add_repository(&resolver);
-	protect_own_files(rules, context);
+	restrict_credentials(rules, context);
+	restrict_own_files(rules, context);
 	rules->exec_rules = listed || policy->values[KEY_DENIED_EXECUTABLES].count;
 	rules_add_policy(rules, policy);
 	return 0;

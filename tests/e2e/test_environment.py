@@ -123,3 +123,17 @@ def test_dev_stdout_and_process_substitution(main_site, kind):
         result = site.run("bash", "-c", script, stdout=output)
     assert (result.status, result.denials) == (0, []), result.stderr
     assert (site.out / "output").read_text() == "text\n"
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_java_options_add_to_the_callers_and_can_be_refused(user_site):
+    name = "JAVA_TOOL_OPTIONS"
+
+    def seen(**process):
+        options = ["--policy", user_site.policy(process=process)]
+        return variables(user_site.run("env", options=options, env={name: "-Xss2m"}))
+
+    plain = seen()
+    assert plain["TMPDIR"] in plain[name] and "-Xss2m" not in plain[name]
+    assert seen(allowedEnvVars=[name])[name].endswith(" -Xss2m")
+    assert name not in seen(deniedEnvVars=[name])

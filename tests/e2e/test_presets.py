@@ -204,6 +204,29 @@ def test_isolated_is_nobody_when_root_starts_it(site):
 
 
 @on_the_host
+@pytest.mark.parametrize("name", ["workspace", "restrictive", "standard", "isolated"])
+def test_credentials_stay_closed_in_a_home_that_a_preset_takes_in(site, name):
+    """The site's home is in /tmp, and here it is the workspace too."""
+    notes, key = site.file("home/notes"), site.file("home/.ssh/work")
+    token = site.file("home/.aws/credentials")
+    options = ["--policy", name, "--workspace", site.home]
+    with site.probe(*options, "--read", token.parent) as probe:
+        errors = [probe.do("read", path).error for path in (notes, key, token)]
+    assert errors == ["ok", "EACCES", "ok"]
+    if site.logs:
+        rule = {"key": "filesystem.deniedPaths", "entry": "~/.ssh"}
+        the_denial(probe.result.denials, rule=rule)
+
+
+@on_the_host
+def test_passwords_stay_closed_where_etc_is_the_workspace():
+    with own_machine(host.BEST) as site:
+        with site.probe("--policy", "isolated", cwd="/etc") as probe:
+            errors = [probe.do("list", ".").error, probe.do("read", "shadow").error]
+    assert errors == ["ok", "EACCES"]
+
+
+@on_the_host
 def test_permissive_does_not_quietly_open_every_address(user_site):
     result = user_site.run("true", options=["--policy", "permissive"])
     result.assert_refused("--tolerate domains")

@@ -12,6 +12,7 @@ import zipfile
 import host
 from harness import wait_until
 from machine import NAME_SERVER
+from net_lab import dnsmasq
 
 ADDRESS, PORT, SSH_PORT = "127.0.77.80", 20180, 20122
 NAME = "registry.test"
@@ -125,10 +126,5 @@ def serving(root):
     """Serve the packages at URL, to machines whose resolver is NAME_SERVER."""
     publish(root)
     web = ["python3", "-m", "http.server", "-b", ADDRESS, "-d", root, PORT]
-    names = f"""
-        dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --no-resolv
-        --no-hosts --bind-interfaces --listen-address={NAME_SERVER} --local=/test/
-        --address=/test/{ADDRESS}
-    """
-    with server(names.split(), NAME_SERVER, 53), server(web, ADDRESS, PORT):
+    with dnsmasq(NAME_SERVER, f"address=/test/{ADDRESS}"), server(web, ADDRESS, PORT):
         yield

@@ -31,9 +31,9 @@ def table(request):
         options += ["--write", site.directory("other")]
         return options, {
             "fifo": ("write", fifo),
-            "device": ("open-truncating", "/dev/null"),
+            "device": ("write", "/dev/null"),
             "read-file": ("read", "../out/read"),
-            "write-file": ("truncate", "../out/write"),
+            "write-file": ("write", "../out/write"),
             "older-link": ("read", "older-link"),
             "read-only-file": ("write", "../out/read"),
             "sibling": ("read", "../out/linked"),

@@ -118,6 +118,13 @@ build/unit/%: build/sanitized/tests/unit/%.o $(SANITIZED)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(SANITIZERS) -o $@ $^ $(LIBRARIES) -lcmocka
 
+# The log's own code behind a pipe, so that tests can write any log and kill its writer.
+build/programs/logwriter: build/obj/tests/e2e/programs/logwriter.o \
+		$(filter build/obj/agent/audit/% build/obj/agent/base/% build/obj/agent/policy/%,$(OBJECTS))
+	$(call SAY,LD)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) -s -o $@ $^ -Wl,--as-needed $(LIBRARIES)
+
 build/programs/%: tests/e2e/programs/%.c
 	$(call SAY,CC)
 	@mkdir -p $(@D)
@@ -144,6 +151,7 @@ $(SKELETON): $(BPF_SOURCES:bpf/%.c=build/bpf/%.o)
 	$(Q)$(BPFTOOL) gen skeleton build/pinfold.bpf.o name pinfold_bpf > $@
 
 $(foreach kind,obj sanitized,$(patsubst %.c,build/$(kind)/%.o,$(wildcard agent/kernel/*.c))): $(SKELETON)
+build/obj/agent/audit/report.o build/sanitized/agent/audit/report.o: agent/audit/report.html
 build/obj/agent/policy/builtin.o build/sanitized/agent/policy/builtin.o: $(wildcard policies/*.json)
 
 build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON)
@@ -153,4 +161,4 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON)
 		{ cat $@.log; exit 1; }
 	@touch $@
 
--include $(wildcard build/bpf/*.d build/*/*/*.d build/*/*/*/*.d)
+-include $(wildcard build/bpf/*.d build/*/*/*.d build/*/*/*/*.d build/obj/tests/e2e/programs/*.d)

@@ -48,6 +48,9 @@ int cursor_open(struct cursor *cursor, const char *path, const struct log_reader
 	if (!cursor->names.count && faccessat(cursor->directory, LOG_HEAD, F_OK, 0) < 0)
 		return fail(error, -ENOENT, "%s is not a log: it has no *.jsonl or *.jsonl.gz file",
 			    path);
+	/* Between a rotation's two steps there is none, but there may be by the time it is read. */
+	if (!cursor->names.count || starts_with(*vec_last(&cursor->names), "audit-"))
+		vec_push(&cursor->names, copy_text(LOG_SEGMENT));
 	vec_each(name, &cursor->names)
 		cursor->total += size_of(cursor->directory, *name);
 	return 0;

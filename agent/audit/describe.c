@@ -149,13 +149,9 @@ char *describe_record(const json_t *record)
 	static const struct {
 		const char *key, *format;
 	} details[] = {
-		{ "level", " at level %s" },
-		{ "records", " in %s records" },
-		{ "decision", " %s" },
-		{ "request", " request %s" },
-		{ "approver", " decided by %s" },
-		{ "expires", " until %s" },
-		{ "reason", " (%s)" },
+		{ "level", " at level %s" },  { "records", " in %s records" },
+		{ "request", " request %s" }, { "approver", " decided by %s" },
+		{ "expires", " until %s" },   { "reason", " (%s)" },
 	};
 	AUTO_FREE char *text = NULL;
 	size_t size;

@@ -26,7 +26,7 @@ static void on_record(void *owner, const json_t *record)
 {
 	struct querying *querying = owner;
 
-	hide_progress(&querying->reading);
+	make_way_for_output(&querying->reading);
 	print_record(record, &querying->style);
 }
 
@@ -43,7 +43,6 @@ int audit_query(int argc, char **argv)
 	int status = reading_parse(&querying.reading, &command, argc, argv);
 
 	querying.style.hosts = querying.reading.logs.count > 1;
-	querying.reading.no_progress = feeds_a_program(stdout);
 	if (status == GO_ON)
 		status = reading_run(&querying.reading, on_record);
 	reading_free(&querying.reading);

@@ -42,6 +42,17 @@ static int add_own_log(struct reading *reading)
 	return GO_ON;
 }
 
+/* A pager or a filter may be writing to the terminal, and progress would spoil its lines. */
+static void plan_progress(struct reading *reading)
+{
+	struct stat output;
+
+	reading->prints_to_terminal = isatty(STDOUT_FILENO);
+	reading->wants_progress = isatty(STDERR_FILENO) && fstat(STDOUT_FILENO, &output) == 0 &&
+				  !S_ISFIFO(output.st_mode);
+	reading->next_progress_ms = monotonic_ms() + PROGRESS_DELAY_MS;
+}
+
 static int next_of(struct reading *reading, const struct reading_command *command, int argc,
 		   char **argv, struct error *error)
 {
@@ -69,10 +80,10 @@ int reading_parse(struct reading *reading, const struct reading_command *command
 	if (argv[optind] && !reading->logs.count)
 		return complain(EXIT_USAGE, "unexpected \"%.80s\"; a log is named with --log",
 				argv[optind]);
-	/* What the shell makes of `--log hosts/?`. */
+	/* What the shell makes of a pattern after --log. */
 	for (; argv[optind]; optind++)
 		add_log(reading, argv[optind]);
-	reading->next_progress_ms = monotonic_ms() + PROGRESS_DELAY_MS;
+	plan_progress(reading);
 	return GO_ON;
 }
 
@@ -86,8 +97,7 @@ void show_progress(void *owner, uint64_t done, uint64_t total)
 	struct reading *reading = owner;
 	int64_t now = monotonic_ms();
 
-	if (reading->no_progress || !total || now < reading->next_progress_ms ||
-	    !isatty(STDERR_FILENO))
+	if (!reading->wants_progress || !total || now < reading->next_progress_ms)
 		return;
 	reading->next_progress_ms = now + PROGRESS_STEP_MS;
 	reading->progress_shown = true;
@@ -99,6 +109,12 @@ void hide_progress(struct reading *reading)
 	if (reading->progress_shown)
 		fputs("\r\033[K", stderr);
 	reading->progress_shown = false;
+}
+
+void make_way_for_output(struct reading *reading)
+{
+	if (reading->prints_to_terminal)
+		hide_progress(reading);
 }
 
 static void on_damage(void *owner, const char *where_and_what)
@@ -140,11 +156,4 @@ void reading_free(struct reading *reading)
 {
 	strings_free(&reading->logs);
 	query_free(&reading->query);
-}
-
-bool feeds_a_program(FILE *stream)
-{
-	struct stat status;
-
-	return fstat(fileno(stream), &status) == 0 && S_ISFIFO(status.st_mode);
 }

@@ -7,20 +7,20 @@
 
 /* A command's own options have letters as their values. */
 #define OPTION_LOG 256
-#define LOG_OPTIONS                                                                                \
-	{ "log", required_argument, NULL, OPTION_LOG },                                            \
-	{                                                                                          \
-		"help", no_argument, NULL, 'h'                                                     \
-	}
+// clang-format off
+#define LOG_OPTIONS \
+	{ "log", required_argument, NULL, OPTION_LOG }, \
+	{ "help", no_argument, NULL, 'h' }
+// clang-format on
 
 /* A command has this as the first member of its state, which its callbacks get as `owner`. */
 struct reading {
 	strings logs;
 	struct query query;
-	bool no_progress;
 	uint64_t damaged;
 	int64_t next_progress_ms;
-	bool progress_shown;
+	bool wants_progress, progress_shown;
+	bool prints_to_terminal;
 };
 
 struct reading_command {
@@ -44,9 +44,7 @@ int reading_status(const struct reading *reading);
 void reading_free(struct reading *reading);
 
 void show_progress(void *reading, uint64_t done, uint64_t total);
-
-/* Call this before printing. */
 void hide_progress(struct reading *reading);
 
-/* A pager or a filter may be writing to the terminal, and progress would spoil its lines. */
-bool feeds_a_program(FILE *stream);
+/* Call this before printing while the reading goes on. */
+void make_way_for_output(struct reading *reading);

@@ -1,0 +1,234 @@
+/* Maps records to the classes of the Open Cybersecurity Schema Framework. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "audit/describe.h"
+#include "audit/export.h"
+#include "audit/format.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "policy/address.h"
+
+#define UNKNOWN 0
+#define OTHER 99
+#define SYSTEM_CALL 2
+
+struct event_class {
+	int uid;
+	const char *name, *category;
+	/* The members that the class requires beyond those of every event. */
+	json_t *(*members)(const json_t *record);
+};
+
+static const char *target_of(const json_t *record)
+{
+	return json_get_text(record, "target") ?: "";
+}
+
+static json_t *file_object(const char *path)
+{
+	if (!path)
+		return NULL;
+	return json_pack("{ss ss si}", "name", *basename(path) ? basename(path) : path, "path",
+			 path, "type_id", UNKNOWN);
+}
+
+static json_t *file_members(const json_t *record)
+{
+	return json_pack("{so so*}", "file", file_object(target_of(record)), "file_result",
+			 file_object(json_get_text(record, "destination")));
+}
+
+static json_t *network_members(const json_t *record)
+{
+	struct error not_an_address;
+	AUTO_FREE char *address = NULL;
+	struct range range;
+
+	if (range_parse(target_of(record), &range, &not_an_address) < 0)
+		return json_pack("{s{ss}}", "dst_endpoint", "name", target_of(record));
+	address = address_to_text(&range.endpoint);
+	return json_pack("{s{ss si ss*}}", "dst_endpoint", "ip", address, "port",
+			 range.endpoint.port, "hostname", json_get_text(record, "domain"));
+}
+
+static json_t *dns_members(const json_t *record)
+{
+	return json_pack("{s{ss} s{ss}}", "query", "hostname", target_of(record), "src_endpoint",
+			 "hostname", json_get_text(record, "host") ?: "");
+}
+
+static json_t *kernel_members(const json_t *record)
+{
+	const char *operation = json_get_text(record, "operation");
+
+	if (strcmp(operation, "process.syscall") != 0)
+		return json_pack("{s{ss si ss}}", "kernel", "name", target_of(record), "type_id",
+				 OTHER, "type", "Capability");
+	return json_pack("{s{ss si}}", "kernel", "name", target_of(record), "type_id", SYSTEM_CALL);
+}
+
+/* A process needs a pid or a `uid`. One that never started, or is not named, has its sandbox's. */
+static json_t *process_members(const json_t *record)
+{
+	const char *target = json_get_text(record, "target");
+	const json_t *status = json_object_get(record, "status");
+	const json_t *pid = json_object_get(json_object_get(record, "process"), "pid");
+	AUTO_FREE char *command = describe_command(record);
+
+	if (target && starts_with(target, "pid "))
+		return json_pack("{s{si}}", "process", "pid",
+				 (int)strtol(target + strlen("pid "), NULL, 10));
+	return json_pack("{s{ss sO* ss* ss* so*} sO*}", "process", "uid",
+			 json_get_text(record, "sandbox") ?: "", "pid", target ? NULL : pid, "name",
+			 target ? basename(target) : json_get_text(record, "tool"), "cmd_line",
+			 *command ? command : NULL, "file",
+			 target && *target == '/' ? file_object(target) : NULL, "exit_code",
+			 json_is_integer(status) ? status : NULL);
+}
+
+static json_t *application_members(const json_t *record)
+{
+	const char *sandbox = json_get_text(record, "sandbox");
+
+	return json_pack("{s{ss ss ss*}}", "app", "name", sandbox ? "pinfold sandbox" : "pinfold",
+			 "vendor_name", "pinfold", "uid", sandbox);
+}
+
+static const struct event_class base = { 0, "Base Event", "Uncategorized" },
+				file = { 1001, "File System Activity", "System Activity",
+					 file_members },
+				kernel = { 1003, "Kernel Activity", "System Activity",
+					   kernel_members },
+				process = { 1007, "Process Activity", "System Activity",
+					    process_members },
+				network = { 4001, "Network Activity", "Network Activity",
+					    network_members },
+				dns = { 4003, "DNS Activity", "Network Activity", dns_members },
+				application = { 6002, "Application Lifecycle",
+						"Application Activity", application_members };
+
+/* The first row that matches an access's operation, or any other record's type. */
+static const struct mapping {
+	const char *pattern;
+	const struct event_class *class;
+	int activity;
+	const char *activity_name; /* for OTHER, the operation or the type itself */
+} mappings[] = {
+	{ "file.create", &file, 1, "Create" },
+	{ "file.read", &file, 2, "Read" },
+	{ "file.write", &file, 3, "Update" },
+	{ "file.delete", &file, 4, "Delete" },
+	{ "file.rename", &file, 5, "Rename" },
+	{ "file.metadata", &file, 6, "Set Attributes" },
+	{ "file.*", &file, OTHER },
+	{ "net.resolve", &dns, 1, "Query" },
+	{ "net.bind", &network, 7, "Listen" },
+	{ "net.send", &network, 6, "Traffic" },
+	{ "net.*", &network, 1, "Open" },
+	{ "process.syscall", &kernel, 4, "Invoke" },
+	{ "process.capability", &kernel, OTHER },
+	{ "process.exec", &process, 1, "Launch" },
+	{ "process.ptrace", &process, 3, "Open" },
+	{ "process.*", &process, OTHER },
+	{ "tool_execution_start", &process, 1, "Launch" },
+	{ "tool_execution_end", &process, 2, "Terminate" },
+	{ "sandbox_created", &application, 3, "Start" },
+	{ "agent_started", &application, 3, "Start" },
+	{ "sandbox_destroyed", &application, 4, "Stop" },
+	{ "agent_stopped", &application, 4, "Stop" },
+	{ "*", &base, OTHER },
+};
+
+static json_t *actor_of(const json_t *record)
+{
+	const json_t *actor = json_object_get(record, "process"), *uid = record_uid(record);
+	json_int_t parent = json_get_integer(actor, "ppid");
+	AUTO_FREE char *user = value_to_text(uid);
+
+	return json_pack("{ss so* so*}", "app_name", json_get_text(record, "tool") ?: "pinfold",
+			 "user", uid ? json_pack("{ss}", "uid", user) : NULL, "process",
+			 actor ? json_pack("{sI ss* so* ss* so*}", "pid",
+					   json_get_integer(actor, "pid"), "name",
+					   json_get_text(actor, "comm"), "file",
+					   file_object(json_get_text(actor, "exe")), "sandbox",
+					   json_get_text(record, "sandbox"), "parent_process",
+					   parent ? json_pack("{sI}", "pid", parent) : NULL)
+			       : NULL);
+}
+
+static json_t *metadata_of(const json_t *record, const char *version)
+{
+	return json_pack("{ss s{ss ss ss} s[ss] ss sI ss* ss*}", "version", OCSF_VERSION, "product",
+			 "name", "pinfold", "vendor_name", "pinfold", "version", version,
+			 "profiles", "host", "security_control", "event_code",
+			 json_get_text(record, "type"), "sequence", json_get_integer(record, "seq"),
+			 "correlation_uid", json_get_text(record, "sandbox"), "original_time",
+			 json_get_text(record, "time"));
+}
+
+/* The members of the `security_control` profile. */
+static json_t *decision_of(const json_t *record)
+{
+	static const struct decision {
+		int action_id;
+		const char *action;
+		int disposition_id;
+		const char *disposition;
+	} allowed = { 1, "Allowed", 1, "Allowed" }, denied = { 2, "Denied", 2, "Blocked" },
+	  observed = { 3, "Observed", 17, "Logged" };
+	const struct decision *decision = record_is_observed(record) ? &observed : &denied;
+
+	if (!record_is_denial(record))
+		decision = &allowed;
+	return json_pack("{si ss si ss sb}", "action_id", decision->action_id, "action",
+			 decision->action, "disposition_id", decision->disposition_id,
+			 "disposition", decision->disposition, "is_alert",
+			 record_weight(record) == WEIGHT_ALARM);
+}
+
+static json_t *classify(const struct mapping *mapping, const char *subject)
+{
+	const struct event_class *class = mapping->class;
+
+	return json_pack("{si ss si ss si ss si}", "class_uid", class->uid, "class_name",
+			 class->name, "category_uid", class->uid / 1000, "category_name",
+			 class->category, "activity_id", mapping->activity, "activity_name",
+			 mapping->activity_name ?: subject, "type_uid",
+			 class->uid * 100 + mapping->activity);
+}
+
+json_t *ocsf_event(const json_t *record, const char *version)
+{
+	static const char *const severities[] = { "Informational", "Low", "Medium", "High" };
+	const char *type = json_get_text(record, "type"), *policy = json_get_text(record, "policy");
+	bool access = record_is_denial(record) ||
+		      (!strcmp(type, "permission_check") && json_get_text(record, "operation"));
+	const char *subject = access ? json_get_text(record, "operation") ?: type : type;
+	AUTO_FREE char *description = describe_record(record),
+		       *message = text_for_terminal(description);
+	const struct mapping *mapping = mappings;
+	enum weight weight = record_weight(record);
+	int64_t time = 0;
+	json_t *event;
+
+	while (fnmatch(mapping->pattern, subject, 0) != 0 && mapping->class != &base)
+		mapping++;
+	time_from_text(json_get_text(record, "time"), &time);
+	event = classify(mapping, subject);
+	json_object_update_new(event, json_pack("{sI si ss ss sI so s{ss si} so so*}", "time",
+						(json_int_t)time / 1000, "severity_id", weight + 1,
+						"severity", severities[weight], "message", message,
+						"count", record_count(record) ?: 1, "metadata",
+						metadata_of(record, version), "device", "hostname",
+						json_get_text(record, "host") ?: "", "type_id",
+						UNKNOWN, "actor", actor_of(record), "policy",
+						policy ? json_pack("{ss}", "name", policy) : NULL));
+	if (access)
+		json_object_update_new(event, decision_of(record));
+	if (mapping->class->members)
+		json_object_update_new(event, mapping->class->members(record));
+	json_object_set(event, "unmapped", (json_t *)record);
+	return event;
+}

@@ -1,0 +1,111 @@
+/* Reads key files and kept checkpoints. */
+#include "audit/trust.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "audit/checkpoint.h"
+#include "audit/query.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
+
+#define MAX_KEY_FILE (1 << 20)
+
+struct anchor anchor_of(const json_t *checkpoint, bool kept)
+{
+	struct anchor anchor = { { (uint64_t)json_get_integer(checkpoint, "seq") - 1 },
+				 .kept = kept };
+
+	snprintf(anchor.link.hash, sizeof(anchor.link.hash), "%s",
+		 json_get_text(checkpoint, "prev"));
+	snprintf(anchor.key, sizeof(anchor.key), "%s", json_get_text(checkpoint, "key"));
+	return anchor;
+}
+
+int trust_add_keys(strings *keys, const char *key_or_path, struct error *error)
+{
+	AUTO_CLOSE int fd = -1;
+	AUTO_FREE char *text = NULL;
+	size_t before = keys->count;
+	char *rest;
+	int code;
+
+	if (is_public_key(key_or_path)) {
+		vec_push(keys, copy_text(key_or_path));
+		return 0;
+	}
+	/* It has the form of a public key, and would be shown as one. */
+	if (!strcmp(basename(key_or_path), LOG_SECRET_KEY))
+		return fail(error, -EINVAL, "%s is the secret key; give " LOG_PUBLIC_KEYS,
+			    key_or_path);
+	fd = open(key_or_path, O_RDONLY | O_CLOEXEC);
+	code = fd < 0 ? last_error() : read_all(fd, MAX_KEY_FILE, &text, NULL);
+	if (code < 0)
+		return fail_code(error, code, "cannot read the public key %s", key_or_path);
+	rest = text;
+	for (const char *word; (word = strtok_r(NULL, " \t\r\n", &rest));) {
+		if (!is_public_key(word))
+			break;
+		vec_push(keys, copy_text(word));
+		if (!rest[strspn(rest, " \t\r\n")])
+			return 0;
+	}
+	while (keys->count > before)
+		free(keys->items[--keys->count]);
+	return fail(error, -EINVAL,
+		    "%s is not a file of public keys, each 64 hex digits, as " LOG_PUBLIC_KEYS
+		    " is",
+		    key_or_path);
+}
+
+struct collecting {
+	struct trust *trust;
+	struct error *error;
+	int code;
+};
+
+static void on_checkpoint(void *owner, const json_t *record)
+{
+	struct collecting *collecting = owner;
+
+	if (checkpoint_is_signed(record))
+		vec_push(&collecting->trust->kept, anchor_of(record, true));
+	else if (collecting->code == 0)
+		collecting->code = fail(collecting->error, -EINVAL,
+					"kept checkpoint %lld has a wrong signature",
+					json_get_integer(record, "seq"));
+}
+
+static void on_damage(void *owner, const char *where_and_what)
+{
+	struct collecting *collecting = owner;
+
+	if (collecting->code == 0)
+		collecting->code = fail(collecting->error, -EINVAL, "%s", where_and_what);
+}
+
+int trust_add_checkpoints(struct trust *trust, const char *path, struct error *error)
+{
+	struct collecting collecting = { trust, error };
+	const struct log_reader reader = { on_checkpoint, on_damage, &collecting };
+	CLEANUP(query_free) struct query query = { 0 };
+	AUTO_STRINGS strings paths = { 0 };
+	size_t before = trust->kept.count;
+	int code;
+
+	vec_push(&paths, copy_text(path));
+	code = query_add(&query, BY_TYPE, "checkpoint", error)
+		       ?: logs_read(&paths, &query, &reader, error) ?: collecting.code;
+	if (code == 0 && trust->kept.count == before)
+		return fail(error, -EINVAL,
+			    "%s has no checkpoint; keep a copy of a log's " LOG_HEAD, path);
+	return code;
+}
+
+void trust_free(struct trust *trust)
+{
+	strings_free(&trust->keys);
+	free(trust->kept.items);
+}

@@ -4,6 +4,7 @@ Each has a process of its own, by whose id its records can be found. The answer 
 JSON array of that id and the result, which for a failure is the name of the error.
 """
 
+import ctypes
 import errno
 import json
 import os
@@ -101,7 +102,8 @@ def send(way, address, port, *more):
     elif way == "corked":
         sender.connect((address, port))
         sender.send(data, socket.MSG_MORE)
-        sender.connect(tuple(more))
+        # Python cannot spell AF_UNSPEC, which disconnects.
+        assert ctypes.CDLL(None).connect(sender.fileno(), bytes(16), 16) == 0
         sender.send(b"")
     elif way == "routed":
         route = bytes([1, 131, 7, 4]) + socket.inet_aton(more[0])
@@ -147,7 +149,7 @@ def transfer(direction, port, size):
         peer.sendall(struct.pack("!?Q", direction == "inbound", size))
         for _ in range(size // len(CHUNK) if direction == "outbound" else 0):
             peer.sendall(CHUNK)
-        arrived = len(peer.makefile("rb").read())
+        arrived = sum(map(len, iter(lambda: peer.recv(len(CHUNK)), b"")))
     assert arrived == (size if direction == "inbound" else 0)
     return time.monotonic() - start
 

@@ -94,6 +94,22 @@ def web_server(port):
     return serving(("::", port), handle)
 
 
+def bulk_server(port):
+    """The other end of the client's transfer()."""
+
+    def handle(connection, _):
+        chunk = 65536
+        with connection.makefile("rb") as stream:
+            inbound, size = struct.unpack("!?Q", stream.read(9))
+            for _ in range(size // chunk):
+                if inbound:
+                    connection.sendall(bytes(chunk))
+                else:
+                    assert len(stream.read(chunk)) == chunk
+
+    return serving(("127.0.0.1", port), handle)
+
+
 @contextlib.contextmanager
 def dnsmasq(address, settings):
     """Yield a function that returns the names asked for since it was last called."""

@@ -1,0 +1,181 @@
+"""The resolver under bad messages, a bad upstream, and too many addresses."""
+
+import itertools
+import socket
+import struct
+
+import pytest
+
+import host
+from harness import the_denial
+from net_lab import NOERROR, SERVFAIL, NetSite, Reply
+from net_lab import asking, past_name, query, serving, web_server
+
+DEAD, UPSTREAM, WEB = "127.0.0.55", "127.0.0.54", 20021
+NETWORK = {
+    "allowedDomains": [f"*.example.test:{WEB}"],
+    "privateRanges": ["127.8.0.0/16"],
+}
+MAX_LEARNED, MAX_PENDING, MAX_STREAMS, PER_ANSWER = 4096, 256, 64, 25
+GOOD = query("0.example.test", ident=7)
+BAD = {
+    "empty": b"",
+    "short": GOOD[:11],
+    "cut in the name": GOOD[:16],
+    "cut in the type": GOOD[:-3],
+    "a reply": GOOD[:2] + b"\x81" + GOOD[3:],
+    "an update": GOOD[:2] + b"\x28" + GOOD[3:],
+    "no question": GOOD[:5] + b"\0" + GOOD[6:],
+    "two questions": GOOD[:5] + b"\2" + GOOD[6:] + query("secret.test")[12:],
+    "another class": GOOD[:-1] + b"\3",
+    "a pointer to itself": GOOD[:12] + b"\xc0\x0c\0\1\0\1",
+    "a pointer past the end": GOOD[:12] + b"\xff\xff\0\1\0\1",
+    "a name without end": GOOD[:12] + b"\1a" * 500,
+}
+heard = []
+
+
+def answer(request, sender):
+    """The name N.example.test has the addresses 127.8.N.1 and up."""
+    message, server = request
+    heard.append(message)
+    label = message[13 : 13 + message[12]]
+    question = message[12 : past_name(message, 12) + 4]
+    record = struct.pack("!3HIH", 0xC00C, 1, 1, 0, 4)
+    count = PER_ANSWER if label.isdigit() and question[-3] == 1 else 0
+    records = [record + bytes([127, 8, int(label), n + 1]) for n in range(count)]
+    if label == b"garbled":
+        records = [record + bytes([127, 8, 255, 1]), b"\xff" * 9]
+    if label == b"unrelated":
+        records = [b"\5other\0" + record[2:] + bytes([127, 8, 255, 1])]
+    header = message[:2] + struct.pack("!5H", 0x8180, 1, len(records), 0, 0)
+    if label != b"silent":
+        server.sendto(header + question + b"".join(records), sender)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def servers():
+    with web_server(WEB), serving((UPSTREAM, 53), answer, socket.SOCK_DGRAM):
+        yield
+
+
+def new_site(*name_servers):
+    settings = "".join(f"nameserver {server}\n" for server in name_servers)
+    return NetSite(host.BEST, settings, "127.8.254.1 listed.example.test\n")
+
+
+@pytest.fixture(scope="module")
+def client(servers):
+    with new_site(DEAD, UPSTREAM).client(**NETWORK) as running:
+        yield running
+
+
+def replies(client, transport, *messages, count=1):
+    done = client.do(*asking(transport, UPSTREAM, *messages, replies=count))
+    assert isinstance(done.value, list), done.value
+    return [Reply(text) for text in done.value]
+
+
+def reach(client, address):
+    return client.do("fetch", address, WEB).value
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_malformed_messages_fail_alone(client, transport):
+    heard.clear()
+    (reply,) = replies(client, transport, *BAD.values(), query("1.example.test"))
+    assert (reply.ident, len(reply.addresses)) == (1, PER_ANSWER)
+    assert {message[12:] for message in heard} == {query("1.example.test")[12:]}
+
+
+def test_an_oversized_message_fails_alone(client):
+    huge = query("255.example.test").ljust(20000, b"\0")
+    assert replies(client, "udp", huge, GOOD)[0].ident == 7
+    assert client.do(*asking("tcp", UPSTREAM, huge)).value in ([""], "ECONNRESET")
+    assert reach(client, "127.8.255.1") == "EPERM"
+
+
+def test_only_the_name_and_type_go_upstream(client):
+    heard.clear()
+    assert replies(client, "udp", GOOD + b"smuggled")[0].code == NOERROR
+    assert {message[2:] for message in heard} == {GOOD[2:]}
+
+
+def test_idle_connections_do_not_shut_out_a_look_up(client):
+    request = asking("tcp", UPSTREAM, GOOD)[1:]
+    done = client.do("ask_past_idlers", MAX_STREAMS, *request)
+    assert Reply(*done.value).code == NOERROR
+
+
+@pytest.mark.parametrize("label", ["garbled", "unrelated"])
+def test_a_bad_answer_opens_nothing(client, label):
+    name = f"{label}.example.test"
+    assert client.do(*asking("udp", UPSTREAM, query(name))).value != "ETIMEDOUT"
+    assert reach(client, "127.8.255.1") == "EPERM"
+    assert any(label.encode() in message for message in heard)
+
+
+def test_addresses_are_learned_for_one_sandbox(client):
+    with new_site(UPSTREAM).client(**NETWORK) as other:
+        assert reach(client, "200.example.test").startswith("127.8.200.")
+        refused = other.do("fetch", "127.8.200.1", WEB)
+        assert (refused.value, reach(client, "127.8.200.1")) == ("EPERM", "127.8.200.1")
+    the_denial(other.result.denials_of(refused), target=f"127.8.200.1:{WEB}")
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_a_sandbox_that_learns_too_much_forgets_only_its_own_oldest(client):
+    last = MAX_LEARNED // PER_ANSWER + 1
+    messages = [query(f"{n}.example.test") for n in range(last + 1)]
+    assert reach(client, "201.example.test").startswith("127.8.201.")
+    with new_site(UPSTREAM).client(**NETWORK) as greedy:
+        for first, end in itertools.pairwise([0, 1, *range(2, last + 20, 20)]):
+            replies(greedy, "tcp", *messages[first:end], count=len(messages[first:end]))
+        assert reach(greedy, "127.8.0.1") == "EPERM"
+        for address in ("127.8.2.1", f"127.8.{last}.1", "127.8.254.1"):
+            assert reach(greedy, address) == address
+        assert reach(client, "127.8.201.1") == "127.8.201.1"
+        assert reach(greedy, "0.example.test").startswith("127.8.0.")
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_a_silent_upstream_delays_only_its_own_look_up():
+    with new_site(UPSTREAM).client(**NETWORK) as client:
+        silent = query("silent.example.test")
+        first, second = replies(client, "udp", silent, GOOD, count=2)
+    assert (first.ident, first.code) == (7, NOERROR)
+    assert (second.ident, second.code) == (1, SERVFAIL)
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_too_many_look_ups_at_once_are_refused_and_denials_still_logged():
+    waiting = [query("silent.example.test", ident=n) for n in range(MAX_PENDING + 1)]
+    with new_site(UPSTREAM).client(**NETWORK) as client:
+        first = replies(client, "tcp", *waiting, query("secret.test"), count=2)[0]
+    assert (first.ident, first.code) == (MAX_PENDING, SERVFAIL)
+    lookups = [d for d in client.result.denials if d["operation"] == "net.resolve"]
+    the_denial(lookups, target="secret.test")
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_a_dead_upstream_loosens_nothing():
+    with new_site(DEAD).client(**NETWORK) as client:
+        assert replies(client, "udp", GOOD)[0].code == SERVFAIL
+        assert reach(client, "127.8.0.1") == "EPERM"
+        assert reach(client, "listed.example.test") == "127.8.254.1"
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+@pytest.mark.parametrize(
+    "name, text, words",
+    [
+        ("resolv.conf", "#" * 70000, "/etc/resolv.conf is larger than 64 KiB"),
+        ("hosts", "127.8.0.1 a.example.test\n" * 9000, "too many names of /etc/hosts"),
+    ],
+    ids=["resolv.conf", "hosts"],
+)
+def test_oversized_settings_stop_the_launch(name, text, words):
+    site = new_site(UPSTREAM)
+    site.file(f"etc/{name}", text)
+    policy = site.policy(network=NETWORK | {"enabled": True})
+    site.run("echo", "ran", options=["--policy", policy]).assert_refused(words)

@@ -137,14 +137,14 @@ static void read_question(const struct session *session, const struct event *eve
 {
 	struct question question;
 
+	read_endpoint(session, event, denial);
 	if (dns_read_question(&question, (const unsigned char *)part_start(event, PART_TARGET),
-			      event->lengths[PART_TARGET]) < 0) {
-		read_endpoint(session, event, denial);
+			      event->lengths[PART_TARGET]) < 0)
 		return;
-	}
 	denial->operation = OP_NET_RESOLVE;
+	free(denial->target);
 	denial->target = copy_text(question.name);
-	if (!rules_allow_domains(&session->rules))
+	if (!strcmp(denial->cause.key, RULE_DEFAULT) && !rules_allow_domains(&session->rules))
 		denial->cause = rules_judge_domain(&session->rules, question.name, 0).cause;
 }
 

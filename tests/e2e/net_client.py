@@ -107,7 +107,10 @@ def send(way, address, port, *more):
         sender.send(b"")
     elif way == "routed":
         route = bytes([1, 131, 7, 4]) + socket.inet_aton(more[0])
-        sender.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, route)
+        try:
+            sender.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, route)
+        except PermissionError:
+            return "takes a capability"
         sender.sendto(data, (address, port))
 
 

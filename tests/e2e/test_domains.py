@@ -345,6 +345,16 @@ def test_a_listed_name_server_is_used_directly_unless_a_domain_is_denied(asked):
 
 
 @pytest.mark.only_if(not host.IN_GUEST)
+def test_a_denied_name_server_stays_denied_inside_an_allowed_range(asked):
+    site = NetSite(host.BEST, f"nameserver {UPSTREAM}\n")
+    network = {"allowedAddresses": ["127.0.0.0/24"], "deniedAddresses": [UPSTREAM]}
+    row = tabulate(site, network, {0: ("resolve", "api.example.test")}, asked)[0]
+    assert (row.value, row.control) == ("look-up failed", ["127.0.8.1"])
+    rule = {"key": "network.deniedAddresses", "entry": UPSTREAM}
+    assert_name_refused(row, "api.example.test", rule)
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
 def test_any_domain_still_means_no_private_address(asked):
     site = NetSite(host.BEST, f"nameserver {UPSTREAM}\n")
     url = f"http://api.example.test:{WEB}/"

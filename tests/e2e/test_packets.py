@@ -67,6 +67,10 @@ class Session:
         site = NetSite(mode, hosts=f"{KNOWN} known.test\n")
         self.done, self.control, self.arrived = {}, {}, {}
         with site.client(**NETWORK) as self.client, site.bare_client() as self.bare:
+            for direction in ("inbound", "outbound"):
+                self.done[direction] = self.client.do(
+                    "transfer", direction, BULK, 2 * RATE
+                )
             self.send_datagrams()
             self.answer_outsiders()
             for key, arguments in PROTOCOLS.items():
@@ -77,8 +81,6 @@ class Session:
             with datagram_socket("127.0.0.1", SHARED):
                 self.both("shared", "share_port", SHARED)
             self.both("routed", "send", "routed", "127.0.0.1", OPEN, "127.0.9.1")
-            for direction in ("inbound", "outbound"):
-                self.both(direction, "transfer", direction, BULK, 2 * RATE)
         self.result = self.client.result
 
     def both(self, key, *request):
@@ -130,9 +132,9 @@ def test_every_way_of_sending_is_judged(session, key):
 
 
 def test_a_source_route_is_refused(session):
-    assert session.done["routed"].value == "EPERM"
-    # Recent kernels want a capability for it, so the sandbox's packet is never made.
-    if session.denials("routed"):
+    # Recent kernels refuse the option themselves.
+    if session.done["routed"].value != "takes a capability":
+        assert session.done["routed"].value == "EPERM"
         the_denial(session.denials("routed"), target=f"127.0.9.1:{OPEN}")
     assert session.control["routed"] == "ok"
 

@@ -77,7 +77,7 @@ def replies(client, transport, *messages, count=1):
 
 
 def reach(client, address):
-    return client.do("fetch", address, WEB).value
+    return client.do("fetch", address, WEB, socket.AF_INET).value
 
 
 @pytest.mark.parametrize("transport", ["udp", "tcp"])

@@ -178,6 +178,11 @@ class NetSite(Site):
         mount(self.root / "run", "/run", "", MS_BIND)
 
     def spawn(self, command, env=None, **popen):
+        if self.uid:
+            # The mounts come first, and take root.
+            ids = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
+            command = ["setpriv", *ids, *command]
+            popen |= dict.fromkeys(("user", "group", "extra_groups"))
         return super().spawn(command, env, preexec_fn=self.enter, **popen)
 
     def client(self, **network):

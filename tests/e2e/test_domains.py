@@ -8,7 +8,7 @@ import struct
 import pytest
 
 import host
-from harness import DEFAULT_RULE, Site, the_denial
+from harness import DEFAULT_RULE, the_denial
 from net_lab import A, AAAA, NOERROR, NXDOMAIN, TXT, NetSite, Reply
 from net_lab import asking, assert_denials, dnsmasq, query, serving, tabulate
 from net_lab import web_server
@@ -365,9 +365,13 @@ def test_any_domain_still_means_no_private_address(asked):
     assert site.run("curl", "-s", url, options=options).stdout == "127.0.8.1\n"
 
 
-def test_rootless_domains_are_a_gap():
-    result = Site("rootless").run("true", options=["--allow-domain", "example.test"])
-    result.assert_refused("--tolerate domains")
+def test_rootless_domains_are_a_gap_that_still_holds_ports(asked):
+    site = NetSite("rootless", f"nameserver {UPSTREAM}\n")
+    options = ["--allow-domain", f"api.example.test:{WEB}"]
+    site.run("true", options=options).assert_refused("--tolerate domains")
+    urls = [f"http://api.example.test:{port}/" for port in (WEB, OTHER)]
+    result = site.run("curl", "-s", *urls, options=[*options, "--tolerate", "domains"])
+    assert result.stdout == "127.0.8.1\n" * (1 if host.LANDLOCK_ABI >= 4 else 2)
 
 
 @pytest.mark.only_if(not host.IN_GUEST)

@@ -133,7 +133,7 @@ static void put_subject(FILE *stream, const json_t *record)
 	else if (*command)
 		fprintf(stream, " %s", command);
 	else if (type_of(record) == RECORD_EVENTS_LOST)
-		fprintf(stream, " %lld events", record_count(record));
+		fprintf(stream, " events: %lld", record_count(record));
 	else if (json_get_text(record, "policy") &&
 		 (type_of(record) == RECORD_SANDBOX_CREATED || !json_object_get(record, "sandbox")))
 		fprintf(stream, " policy %s", json_get_text(record, "policy"));
@@ -149,7 +149,7 @@ char *describe_record(const json_t *record)
 	static const struct {
 		const char *key, *format;
 	} details[] = {
-		{ "level", " at level %s" },  { "records", " in %s records" },
+		{ "level", " at level %s" },  { "records", ", records: %s" },
 		{ "request", " request %s" }, { "approver", " decided by %s" },
 		{ "expires", " until %s" },   { "reason", " (%s)" },
 	};

@@ -172,7 +172,7 @@ static int64_t boot_time(void)
 	struct timespec up;
 
 	clock_gettime(CLOCK_BOOTTIME, &up);
-	return time_now() - up.tv_sec * MICROSECONDS;
+	return time_now() - up.tv_sec * MICROSECONDS - up.tv_nsec / 1000;
 }
 
 static json_t *note_outage(const struct link *found, const struct link *head)

@@ -31,7 +31,7 @@ struct turn {
 	struct head head;
 	bool loaded;
 	bool changed; /* the head has to be saved */
-	bool tidy;
+	bool tidy;    /* there may be segments to compress or to remove */
 };
 
 static void end_turn(struct turn *turn)
@@ -47,7 +47,7 @@ static void end_turn(struct turn *turn)
 	release_fd(&turn->files.head);
 	release_fd(&turn->files.segment);
 	release_fd(&turn->lock);
-	if (turn->tidy)
+	if (turn->tidy && segments_untidy(turn->files.directory, (uint64_t)turn->head.kept_from))
 		segments_tidy_later(turn->files.directory, (uint64_t)turn->head.kept_from);
 	release_fd(&turn->files.directory);
 }
@@ -180,7 +180,7 @@ static int load_head(struct turn *turn)
 		head_load(&turn->head, turn->files.head, &log->signer, &log->known);
 		return code;
 	}
-	turn->loaded = turn->changed = true;
+	turn->loaded = turn->changed = turn->tidy = true;
 	if (json_array_size(notes))
 		return put_records(turn, notes, &lines);
 	if (!found && turn->head.link.sequence)
@@ -321,6 +321,7 @@ void log_tick(struct log *log)
 	if (turn.loaded && now >= log->next_tidy_ms) {
 		log->next_tidy_ms = now + MIN(TIDY_MS, log->settings.keep_ms / 10 ?: TIDY_MS);
 		checkpoint_and_expire(&turn, "retention", false);
+		turn.tidy = true;
 	}
 }
 

@@ -144,6 +144,18 @@ uint64_t segments_expired(int directory, int64_t time)
 	return kept_from;
 }
 
+bool segments_untidy(int directory, uint64_t kept_from)
+{
+	AUTO_STRINGS strings names = { 0 };
+
+	list_entries(directory, &names);
+	vec_each(name, &names)
+		if (last_record_of(*name) &&
+		    (last_record_of(*name) < kept_from || !ends_with(*name, ".gz")))
+			return true;
+	return false;
+}
+
 static int deflate_file(int from, int to)
 {
 	gzFile file = gzdopen(fcntl(to, F_DUPFD_CLOEXEC, 0), "wb");

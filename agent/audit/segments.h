@@ -24,6 +24,9 @@ int segments_share(int directory, gid_t group);
 /* The number of the first record after the segments that were last written before `time`, or 0. */
 uint64_t segments_expired(int directory, int64_t time);
 
+/* Whether segments_tidy() has anything to do. */
+bool segments_untidy(int directory, uint64_t kept_from);
+
 /* Removes the segments before record `kept_from`, and compresses the other rotated ones. */
 int segments_tidy(int directory, uint64_t kept_from);
 

@@ -184,8 +184,8 @@ static uint64_t check_link(struct walk *walk, const json_t *record, const struct
 	settle_doubt(walk, prev);
 	adrift = walk->adrift;
 	walk->adrift = false;
-	if (number != due && (linked || !number)) {
-		fault(walk, due, place, "its number was changed");
+	if ((number != due && linked) || !number || !*prev) {
+		fault(walk, due, place, "its \"%s\" was changed", *prev ? "seq" : "prev");
 		walk->adrift = true;
 		return due;
 	}

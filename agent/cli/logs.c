@@ -80,6 +80,12 @@ int reading_parse(struct reading *reading, const struct reading_command *command
 	if (argv[optind] && !reading->logs.count)
 		return complain(EXIT_USAGE, "unexpected \"%.80s\"; a log is named with --log",
 				argv[optind]);
+	if (query_bound(&reading->query, BY_SINCE) && query_bound(&reading->query, BY_UNTIL) &&
+	    strcmp(query_bound(&reading->query, BY_SINCE), query_bound(&reading->query, BY_UNTIL)) >
+		    0)
+		return complain(
+			EXIT_USAGE,
+			"--since is after --until; the week before last is --since 14d --until 7d");
 	/* What the shell makes of a pattern after --log. */
 	for (; argv[optind]; optind++)
 		add_log(reading, argv[optind]);

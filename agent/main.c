@@ -16,6 +16,12 @@ static const struct command commands[] = {
 	{ "doctor", command_doctor, "show the level that this host gives, and its gaps" },
 	{ "policy", command_policy, "list, show, check and explain policies" },
 	{ "audit", command_audit, "read the audit log" },
+	{ "agent", command_agent, "run the host's daemon" },
+	{ "attach", command_attach, "confine a service or a container that is running" },
+	{ "detach", command_detach, "stop confining it" },
+	{ "ps", command_ps, "list the daemon's sandboxes" },
+	{ "kill", command_kill, "end a sandbox" },
+	{ "reload", command_reload, "have the daemon reread its config and policies" },
 	{ "--version", command_version, "print the version" },
 	{ 0 },
 };

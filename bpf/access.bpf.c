@@ -43,31 +43,45 @@ static __always_inline bool is_shared_device(const struct place *place)
 	       READ(inode, i_sb, s_magic) != DEVPTS_SUPER_MAGIC;
 }
 
-/* Returns the refusal, which it has reported, or REFUSAL_NONE. */
-__noinline int access_enforce(__u64 key, struct access *access)
+static __always_inline bool has_say(__u32 flags, const struct access *access, bool watching)
+{
+	bool exec_rules = flags & (watching ? SANDBOX_WATCHED_EXEC_RULES : SANDBOX_EXEC_RULES);
+
+	if ((watching && !(flags & SANDBOX_WATCHED)) ||
+	    (access->details & DETAIL_RUNNING && !exec_rules))
+		return false;
+	/* A new workload may start its program, which is then held until there are rules. */
+	if (flags & SANDBOX_UNLOADED && access->operation == OP_PROCESS_EXEC)
+		return false;
+	/* No rule can name a memfd, so running one would get around them all. */
+	return !is_internal(&access->path) ||
+	       (access->operation == OP_PROCESS_EXEC && exec_rules &&
+		(__u64)READ((struct dentry *)access->path.dentry, d_parent) == access->path.dentry);
+}
+
+/* Reports and returns what a sandbox's rules refuse, or with `watching` its watched rules. */
+__noinline int access_judge(__u64 key, struct access *access, __u32 watching)
 {
 	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
 	struct walk path = { 0 }, to = { 0 };
-	__u32 refusal = REFUSAL_DEFAULT;
+	__u32 refusal = REFUSAL_DEFAULT, flags, first_cell;
 
+	/* Only a workload that has just been detached has no entry. */
 	if (!sandbox || !access)
-		return REFUSAL_DEFAULT;
-	if (is_internal(&access->path)) {
-		/* No rule can name a memfd, so running one would get around them all. */
-		if (access->operation != OP_PROCESS_EXEC ||
-		    !(sandbox->flags & SANDBOX_EXEC_RULES) ||
-		    (__u64)READ((struct dentry *)access->path.dentry, d_parent) !=
-			    access->path.dentry)
-			return REFUSAL_NONE;
-	} else if (!walk_place(sandbox->first_cell, &access->path, &path) &&
-		   !(has_destination(access) &&
-		     walk_place(sandbox->first_cell, &access->to, &to))) {
+		return access ? REFUSAL_NONE : REFUSAL_DEFAULT;
+	flags = sandbox->flags;
+	if (!has_say(flags, access, watching))
+		return REFUSAL_NONE;
+	first_cell = watching ? sandbox->watched_cell : sandbox->first_cell;
+	if (!(flags & SANDBOX_UNLOADED) && !is_internal(&access->path) &&
+	    !walk_place(first_cell, &access->path, &path) &&
+	    !(has_destination(access) && walk_place(first_cell, &access->to, &to)))
 		refusal = refuse(access->operation, access->details, &path, &to);
-	}
-	if (!refusal && access->operation == OP_FILE_METADATA && is_shared_device(&access->path))
+	if (!refusal && !(flags & SANDBOX_OBSERVES) && access->operation == OP_FILE_METADATA &&
+	    is_shared_device(&access->path))
 		refusal = REFUSAL_DEFAULT;
 	if (refusal)
-		report(key, access, SOURCE_BPF_LSM, refusal,
+		report(key, access, SOURCE_BPF_LSM | (watching ? EVENT_ALLOWED << 8 : 0), refusal,
 		       refusal & REFUSAL_DESTINATION ? to.restricted_at : path.restricted_at);
 	return refusal;
 }

@@ -12,6 +12,7 @@
 #define ACCESS_RESOLVE_UNIX (1 << 16)
 
 const volatile bool watching_calls;
+const volatile bool watching_successes;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -86,19 +87,22 @@ __noinline int call_was_reported(void)
 	return mark == call_identity();
 }
 
-static __always_inline struct place place_of_descriptor(int fd)
+static __always_inline __u64 file_of_descriptor(int fd)
 {
-	struct task_struct *task = current_task();
-	struct fdtable *table;
+	struct fdtable *table = READ(current_task(), files, fdt);
 	__u64 file = 0;
 
-	if (fd == AT_FDCWD)
-		return place_of_path((__u64)READ(task, fs) +
-				     bpf_core_field_offset(struct fs_struct, pwd));
-	table = READ(task, files, fdt);
 	if ((__u32)fd < READ(table, max_fds))
 		bpf_probe_read_kernel(&file, sizeof(file), READ(table, fd) + fd);
-	return place_of_file(file);
+	return file;
+}
+
+static __always_inline struct place place_of_descriptor(int fd)
+{
+	if (fd == AT_FDCWD)
+		return place_of_path((__u64)READ(current_task(), fs) +
+				     bpf_core_field_offset(struct fs_struct, pwd));
+	return place_of_file(file_of_descriptor(fd));
 }
 
 static __always_inline __u64 argument(const struct event *event, __u64 position)
@@ -182,12 +186,53 @@ static __always_inline bool call_names_files(void)
 	return shape && (shape->directory[0] || shape->name[0]);
 }
 
+/* Below `lsm`, what the watched rules refuse can only be picked out from all that succeeds. */
+static __always_inline int report_success(long result)
+{
+	__u32 number = call_number();
+	struct call_shape *shape = bpf_map_lookup_elem(&calls, &number);
+	__u64 key = shape && shape->watch ? current_sandbox() : 0, file;
+	struct access access = { .operation = OP_FILE_READ };
+	__u32 mode;
+
+	if (!key || !(flags_of(key) & SANDBOX_WATCHED))
+		return 0;
+	if (shape->watch != WATCH_DESCRIPTOR)
+		return call_report(key, SOURCE_AGENT, EVENT_ALLOWED | EVENT_INFERRED, 0);
+	file = file_of_descriptor((int)result);
+	mode = READ((struct file *)file, f_mode);
+	access.path = place_of_file(file);
+	if (!(mode & (FMODE_READ | FMODE_WRITE)) || is_internal(&access.path))
+		return 0;
+	if (mode & (FMODE_CREATED | FMODE_WRITE))
+		access.operation = mode & FMODE_CREATED ? OP_FILE_CREATE : OP_FILE_WRITE;
+	return access_report(key, &access, SOURCE_AGENT, EVENT_ALLOWED);
+}
+
+/* By sys_exit, an exec's arguments are gone. */
+SEC("tp_btf/sched_process_exec") int success_exec(void *context)
+{
+	struct access access = { .operation = OP_PROCESS_EXEC };
+	__u64 key = current_sandbox();
+
+	if (!key || !(flags_of(key) & SANDBOX_WATCHED))
+		return 0;
+	READ_ARGS(args, 3, context);
+	access.path = place_of_file((__u64)READ((struct linux_binprm *)args[2], file));
+	access_report(key, &access, SOURCE_AGENT, EVENT_ALLOWED);
+	return 0;
+}
+
 /* The agent keeps only those that the policy refuses. */
 SEC("tp_btf/sys_exit") int watch_calls(__u64 *context)
 {
 	long error = -(long)context[1];
 	__u64 key;
 
+	if (watching_successes && error <= 0) {
+		report_success(-error);
+		return 0;
+	}
 	if (error != EPERM && error != EACCES && error != EROFS && error != EXDEV && error != EBUSY)
 		return 0;
 	key = current_sandbox();

@@ -92,9 +92,15 @@ int draft_add_path(__u32 slot, __u32 part, __u64 mount, __u64 dentry);
 int draft_claim(__u64 key);
 int draft_submit(__u32 slot);
 int cgroup_within(__u64 cgroup, __u64 key);
+int wake_agent(void);
+
+/* workload.bpf.c */
+extern const volatile bool
+	host_wide; /* the daemon's programs: sandboxes nest, and some are attached */
+int is_launcher(__u64 key);
 
 /* access.bpf.c */
-int access_enforce(__u64 key, struct access *access);
+int access_judge(__u64 key, struct access *access, __u32 watching);
 int access_report(__u64 key, struct access *access, __u32 source, __u32 flags);
 
 /* metadata.bpf.c */
@@ -121,19 +127,68 @@ static __always_inline struct task_state *current_state(__u64 flags)
 	return bpf_task_storage_get(&tasks, bpf_get_current_task_btf(), 0, flags);
 }
 
-/* The key of the sandbox that the current task is in, or 0. */
-__weak __u64 current_sandbox(void)
+/* The nearest sandbox around the current task's cgroup `inner`, or 0. */
+__weak __u64 sandbox_around(__u64 inner)
 {
-	__u64 own = bpf_get_current_cgroup_id(), key = own;
+	__u64 found = 0;
 
 	for (int level = 1; level < MAX_CGROUP_DEPTH; level++) {
-		if (bpf_map_lookup_elem(&sandboxes, &key))
-			return key;
-		key = bpf_get_current_ancestor_cgroup_id(level);
-		if (!key || key == own)
+		__u64 key = bpf_get_current_ancestor_cgroup_id(level);
+
+		if (!key || key == inner)
 			break;
+		if (bpf_map_lookup_elem(&sandboxes, &key))
+			found = key;
 	}
-	return 0;
+	return found;
+}
+
+/* The key of the innermost sandbox that the current task is in, or 0. */
+__weak __u64 current_sandbox(void)
+{
+	__u64 key = bpf_get_current_cgroup_id();
+
+	if (!bpf_map_lookup_elem(&sandboxes, &key))
+		key = sandbox_around(key);
+	return host_wide && key && is_launcher(key) ? 0 : key;
+}
+
+static __always_inline __u64 next_layer(__u64 key)
+{
+	return host_wide ? sandbox_around(key) : 0;
+}
+
+/* Moves `key` outwards through the task's sandboxes. If it is not 0 after, there are too many. */
+#define for_each_layer(key)                                                                        \
+	for (int layer_ = 0; (key) && layer_ < MAX_LAYERS; layer_++, (key) = next_layer(key))
+
+static __always_inline __u32 flags_of(__u64 key)
+{
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+
+	return sandbox ? sandbox->flags : 0;
+}
+
+/* One sandbox's verdict. Returns the refusal, which has been reported, or REFUSAL_NONE. */
+static __always_inline __u32 access_in_layer(__u64 key, struct access *access)
+{
+	__u32 refusal = access_judge(key, access, false);
+
+	if (!refusal)
+		access_judge(key, access, true);
+	return refusal;
+}
+
+/* The same for that sandbox and all around it. */
+static __always_inline __u32 access_enforce(__u64 key, struct access *access)
+{
+	for_each_layer(key) {
+		__u32 refusal = access_in_layer(key, access);
+
+		if (refusal)
+			return refusal;
+	}
+	return key ? REFUSAL_DEFAULT : REFUSAL_NONE;
 }
 
 static __always_inline struct place place_of_path(__u64 address)

@@ -112,7 +112,12 @@ struct cgroup_subsys_state {
 	struct cgroup_subsys_state *parent;
 };
 
+struct cgroup_root {
+	int hierarchy_id;
+};
+
 struct cgroup {
+	struct cgroup_root *root;
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
 };
@@ -175,7 +180,10 @@ struct pt_regs {
 
 struct task_struct {
 	struct thread_info thread_info;
+	unsigned int flags;
 	int tgid;
+	__u64 start_time;
+	struct task_struct *group_leader;
 	char comm[16];
 	struct task_struct *real_parent;
 	const struct cred *cred;
@@ -191,6 +199,8 @@ struct task_struct {
 #define MNT_NS_INTERNAL ((void *)-22)
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
+#define FMODE_CREATED 0x100000
+#define PF_FORKNOEXEC 0x40
 #define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC, in f_flags */
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)

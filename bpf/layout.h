@@ -13,7 +13,9 @@ enum direction {
 /* An entry of the `sandboxes` map, whose key is the id of the sandbox's cgroup. */
 struct sandbox {
 	__u64 key;
-	__u32 first_cell; /* where its automaton starts in the `cells` map */
+	__u32 first_cell;   /* where its automaton starts in the `cells` map */
+	__u32 watched_cell; /* that of a second one: what it refuses is only reported */
+	__u32 cell_count;   /* of both */
 	__u32 flags;
 	__s64 max_bytes; /* 0 for no limit */
 	__s64 max_files;
@@ -28,6 +30,25 @@ struct sandbox {
 
 enum sandbox_flag {
 	SANDBOX_EXEC_RULES = 1 << 0,
+	SANDBOX_WATCHED = 1 << 1,
+	SANDBOX_WATCHED_EXEC_RULES = 1 << 2,
+	SANDBOX_ATTACHED = 1 << 3, /* a workload, which has no Landlock or seccomp layer of ours */
+	SANDBOX_OBSERVES = 1 << 4, /* a workload whose signals and mounts are only reported */
+	SANDBOX_UNLOADED = 1 << 5, /* the kernel has made this entry, and it has no rules yet */
+	SANDBOX_HOLDS_EXEC =
+		1 << 6, /* a program that starts in it is stopped until the agent looks */
+};
+
+/* The entry whose automaton matches the paths of the cgroups that are confined as they appear. */
+#define PATTERNS_KEY (~0ull)
+
+/* How many sandboxes a task may be in at once. */
+#define MAX_LAYERS 4
+
+/* A key of the `arrivals` map: a new workload, and the process that is stopped in it, or 0. */
+struct arrival {
+	__u64 sandbox;
+	__u64 pid;
 };
 
 #define DNS_PORT 53
@@ -40,7 +61,7 @@ struct attachment {
 	__u16 resolver_ports[2]
 			    [2]; /* on loopback: by IPv4 or not, then by TCP or not; 0 for none */
 	__u32 steers_all;	 /* also look-ups at an address that the policy allows */
-	__u32 padding;
+	__u32 observes;		 /* what is allowed is reported too */
 };
 
 /* IPv4 addresses are held in their IPv4-mapped form. */
@@ -76,7 +97,13 @@ struct network_key {
 struct call_shape {
 	__u8 directory[2];
 	__u8 name[2];
-	__u32 padding; /* an array's entries are 8 bytes apart */
+	__u32 watch; /* how to report it when it succeeds in a watched sandbox */
+};
+
+enum call_watch {
+	WATCH_NEVER,
+	WATCH_ARGUMENTS,
+	WATCH_DESCRIPTOR, /* the one that it returns */
 };
 
 #define CALL_SOCKET_ADDRESS 0x80 /* added to a name that is a struct sockaddr and its length */
@@ -103,11 +130,13 @@ enum subject {
 	SUBJECT_LOOKUP,	  /* not a denial: which process is asking the resolver from a port */
 	SUBJECT_QUESTION, /* an endpoint, and the start of the DNS message that was meant for it */
 	SUBJECT_CALL,	  /* a failed syscall, with the paths that its arguments name */
+	SUBJECT_ARRIVAL,  /* not a denial: there is something new in the `arrivals` map */
 };
 
 enum event_flag {
 	EVENT_INFERRED = 1 << 0, /* the call failed, but the kernel does not say who refused it */
 	EVENT_NO_PROCESS = 1 << 1,
+	EVENT_ALLOWED = 1 << 2, /* it went through, and the watched rules may have a word on it */
 };
 
 enum event_part {
@@ -160,3 +189,4 @@ struct event {
 };
 
 #define PART_MAX 4096
+#define EVENT_RING_BYTES (8 << 20)

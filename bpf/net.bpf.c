@@ -61,7 +61,7 @@ SEC("cgroup/sock_create") int net_create(struct bpf_sock *socket)
 		draft->event.socket.protocol = protocol;
 		draft_submit(slot);
 	}
-	return REFUSE;
+	return flags_of(key) & SANDBOX_OBSERVES ? ALLOW : REFUSE;
 }
 
 static __always_inline struct endpoint given_endpoint(volatile struct bpf_sock_addr *call,
@@ -189,6 +189,18 @@ static __always_inline bool leave_to_egress(struct bpf_sock_addr *call)
 	return state;
 }
 
+/* Whether a policy would have to allow this flow, which every sandbox does not have anyway. */
+static __always_inline bool needs_rule(struct bpf_sock_addr *call, __u64 key, struct flow *flow,
+				       enum operation operation)
+{
+	struct caller caller = caller_of(key, &flow->to, flow->from.port);
+
+	if (is_resolver(&flow->to, flow->protocol) || is_route_query(key, flow, operation) ||
+	    (flow->protocol == IPPROTO_UDP && bpf_map_lookup_elem(&callers, &caller)))
+		return false;
+	return !is_loopback(&flow->to) || find_receiver(call, key, flow) == RECEIVER_OUTSIDE;
+}
+
 static __always_inline int judge(struct bpf_sock_addr *call, int family, enum operation operation)
 {
 	struct flow flow = flow_of(call, family);
@@ -213,6 +225,9 @@ static __always_inline int judge(struct bpf_sock_addr *call, int family, enum op
 		endpoint_refuse(key, operation, &flow.to, 0);
 		return REFUSE;
 	}
+	if (attachment()->observes && reach == REACH_ALLOWED &&
+	    needs_rule(call, key, &flow, operation))
+		endpoint_refuse(key, operation, &flow.to, EVENT_ALLOWED);
 	/* For a bound socket, the kernel would read the unspecified address as that socket's own.
 	 */
 	set_endpoint(call, family, &flow.to);
@@ -246,8 +261,11 @@ static __always_inline int judge_bind(struct bpf_sock_addr *call, int family)
 	struct flow flow = flow_of(call, family);
 	__u64 key = attached_sandbox();
 
-	if (!local.port || endpoint_listed(key, NETWORK_LISTEN, &local))
+	if (!local.port || endpoint_listed(key, NETWORK_LISTEN, &local)) {
+		if (local.port && attachment()->observes)
+			endpoint_refuse(key, OP_NET_BIND, &local, EVENT_ALLOWED);
 		return ALLOW;
+	}
 	if (!is_loopback(&local)) {
 		endpoint_refuse(key, OP_NET_BIND, &local, 0);
 		return REFUSE;

@@ -185,6 +185,8 @@ SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
 		refuse_lookup(packet, key, &state->name_server, payload);
 		return REFUSE;
 	}
+	if (kind == KIND_OTHER && flags_of(key) & SANDBOX_OBSERVES)
+		return ALLOW;
 	if (kind == KIND_OTHER ||
 	    (kind == KIND_OPENING && !may_leave(packet, key, &flow, unjudged))) {
 		endpoint_refuse(key, OP_NET_SEND, &flow.to, 0);
@@ -221,6 +223,8 @@ SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
 	__u32 payload = 0;
 	enum kind kind = read_flow(packet, &flow, &payload);
 
+	if (kind == KIND_OTHER && flags_of(key) & SANDBOX_OBSERVES)
+		return ALLOW;
 	if (kind == KIND_OTHER || (kind == KIND_OPENING && !may_enter(packet, key, &flow))) {
 		endpoint_refuse(key, OP_NET_BIND, &flow.to, EVENT_NO_PROCESS);
 		return REFUSE;

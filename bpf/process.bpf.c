@@ -1,13 +1,14 @@
 /* Starting programs, and reaching other processes with signals or ptrace. */
 #include "common.h"
 
+const volatile bool landlock_scopes;
+
 static __always_inline int enforce_exec(__u64 key, __u64 file, __u32 details)
 {
-	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
-	struct access access = { .operation = OP_PROCESS_EXEC, .details = details };
+	struct access access = { .operation = OP_PROCESS_EXEC,
+				 .details = details | DETAIL_RUNNING };
 
-	/* Without rules of its own, running a file takes no more than opening it did. */
-	if (!file || !sandbox || !(sandbox->flags & SANDBOX_EXEC_RULES))
+	if (!file || !key)
 		return 0;
 	access.path = place_of_file(file);
 	return access_enforce(key, &access) ? -EACCES : 0;
@@ -38,19 +39,37 @@ SEC("lsm/file_mprotect") int enforce_file_mprotect(__u64 *context)
 			    (__u64)READ((struct vm_area_struct *)args[0], vm_file), DETAIL_MAPPING);
 }
 
-/* Reports an attempt on `address` and returns 1, if the caller is in a sandbox and it is not. */
+/* The sandbox that the caller is in and the task is not: one that enforces, if any does. */
+__noinline __u64 sandbox_without(__u64 task)
+{
+	__u64 key = current_sandbox(), observer = 0;
+
+	for_each_layer(key) {
+		if (cgroup_within((__u64)READ((struct task_struct *)task, cgroups, dfl_cgrp), key))
+			return observer;
+		if (!(flags_of(key) & SANDBOX_OBSERVES))
+			break;
+		observer = observer ?: key;
+	}
+	return key ?: observer;
+}
+
+static __always_inline bool enforces(__u64 key)
+{
+	return key && !(flags_of(key) & SANDBOX_OBSERVES);
+}
+
+/* Reports an attempt on a task outside the caller's sandbox, and returns 1 if it is to fail. */
 __noinline int report_outsider(__u64 address, __u32 operation, __u32 signal, __u32 source,
 			       __u32 flags)
 {
 	struct task_struct *task = (void *)address;
-	__u64 key = current_sandbox();
+	__u64 key = sandbox_without(address);
 	struct draft *draft;
 	__u32 slot;
 
-	if (!key || cgroup_within((__u64)READ(task, cgroups, dfl_cgrp), key))
+	if (!key || (flags & EVENT_INFERRED && call_was_reported()))
 		return 0;
-	if (flags & EVENT_INFERRED && call_was_reported())
-		return 1;
 	draft = draft_begin(&slot, key, SUBJECT_TASK, source, operation);
 	if (draft) {
 		draft->event.flags = flags;
@@ -59,6 +78,8 @@ __noinline int report_outsider(__u64 address, __u32 operation, __u32 signal, __u
 		BPF_CORE_READ_STR_INTO(&draft->event.task.comm, task, comm);
 		draft_submit(slot);
 	}
+	if (!enforces(key))
+		return 0;
 	if (!(flags & EVENT_INFERRED) || watching_calls)
 		call_mark_reported();
 	return 1;
@@ -86,14 +107,11 @@ SEC("fexit/security_task_kill") int collect_task_kill(void *context)
 SEC("lsm/ptrace_access_check") int enforce_ptrace(void *context)
 {
 	READ_ARGS(args, 2, context);
-	struct task_struct *task = (void *)args[0];
-	__u64 key;
 
 	if (!(args[1] & PTRACE_MODE_NOAUDIT))
 		return report_outsider(args[0], OP_PROCESS_PTRACE, 0, SOURCE_BPF_LSM, 0) ? -EPERM
 											 : 0;
-	key = current_sandbox();
-	return key && !cgroup_within((__u64)READ(task, cgroups, dfl_cgrp), key) ? -EPERM : 0;
+	return enforces(sandbox_without(args[0])) ? -EPERM : 0;
 }
 
 SEC("fexit/security_ptrace_access_check") int collect_ptrace(void *context)
@@ -106,7 +124,7 @@ SEC("fexit/security_ptrace_access_check") int collect_ptrace(void *context)
 
 /*
  * A descriptor's owner is sent a signal of the caller's choice, later and from any context.
- * Landlock checks that from ABI 6. Before, a sandboxed process may name no owner but itself.
+ * Landlock checks that from ABI 6. Without it, a sandboxed process may name no owner but itself.
  */
 SEC("lsm/file_fcntl") int enforce_file_fcntl(__u64 *context)
 {
@@ -118,14 +136,14 @@ SEC("lsm/file_fcntl") int enforce_file_fcntl(__u64 *context)
 	    (command != F_SETOWN || !owner || owner == bpf_get_current_pid_tgid() >> 32))
 		return 0;
 	key = current_sandbox();
-	if (!key)
+	if (!key || (landlock_scopes && !(flags_of(key) & SANDBOX_ATTACHED)))
 		return 0;
 	draft = draft_begin(&slot, key, SUBJECT_TASK, SOURCE_BPF_LSM, OP_PROCESS_SIGNAL);
 	if (draft) {
 		draft->event.task.pid = command == F_SETOWN ? owner : 0;
 		draft_submit(slot);
 	}
-	return -EPERM;
+	return enforces(key) ? -EPERM : 0;
 }
 
 SEC("tp_btf/landlock_deny_scope_signal") int landlock_signal(void *context)

@@ -5,7 +5,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 8 << 20);
+	__uint(max_entries, EVENT_RING_BYTES);
 } events SEC(".maps");
 
 static __always_inline void count_loss(__u64 key)
@@ -91,5 +91,14 @@ __noinline int draft_submit(__u32 slot)
 	    draft->event.subject != SUBJECT_LOOKUP)
 		count_loss(draft->event.sandbox);
 	draft->busy = 0;
+	return 0;
+}
+
+/* If the ring is full the agent is awake anyway. */
+__noinline int wake_agent(void)
+{
+	struct event event = { .subject = SUBJECT_ARRIVAL };
+
+	bpf_ringbuf_output(&events, &event, sizeof(event), 0);
 	return 0;
 }

@@ -95,6 +95,7 @@ enum detail {
 	DETAIL_MAPPING = 1 << 3,     /* code is mapped rather than started */
 	DETAIL_PARENT_ONLY = 1 << 4, /* the path is that of the directory; the name is not known */
 	DETAIL_ABSTRACT = 1 << 5,    /* the name is that of an abstract socket */
+	DETAIL_RUNNING = 1 << 6,     /* only rules that list executables have a say */
 };
 
 enum refusal {

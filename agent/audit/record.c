@@ -108,7 +108,10 @@ json_t *record_from_denial(const struct denial *denial, json_t *common)
 	json_object_set_new(record, "source", json_string(source_names[denial->source]));
 	set_if(record, "inferred", denial->inferred);
 	set_if(record, "partial", denial->partial);
-	json_object_set_new(record, "enforced", json_true());
+	if (denial->type == RECORD_PERMISSION_CHECK)
+		json_object_set_new(record, "allowed", json_true());
+	else
+		json_object_set_new(record, "enforced", json_boolean(!denial->observed));
 	json_object_set_new(record, "count", json_integer(1));
 	return record;
 }

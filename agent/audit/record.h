@@ -42,6 +42,7 @@ struct denial {
 	char *limit;	     /* holds the cause's entry, for a limit */
 	struct cause cause;
 	bool inferred;
+	bool observed; /* it went through all the same */
 	bool partial;
 	int signal;
 	uint64_t time;	 /* CLOCK_BOOTTIME in nanoseconds, or 0 for now */

@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -197,4 +198,17 @@ int remove_tree_as(const char *path, uid_t uid, gid_t gid)
 	BORROWED struct file_rights before = borrow_file_rights(uid, gid);
 
 	return remove_tree(path);
+}
+
+strings directory_entries(const char *directory, const char *prefix, const char *suffix)
+{
+	AUTO_DIR DIR *dir = opendir(directory);
+	const struct dirent *entry;
+	strings paths = { 0 };
+
+	while (dir && (entry = readdir(dir)))
+		if (entry->d_name[0] != '.' && starts_with(entry->d_name, prefix) &&
+		    ends_with(entry->d_name, suffix))
+			vec_push(&paths, path_join(directory, entry->d_name));
+	return paths;
 }

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "base/memory.h"
+
 int write_all(int fd, const void *data, size_t size);
 
 /* Reads to the end, and adds a NUL. -EFBIG if there is more than `limit`. `size` may be NULL. */
@@ -18,6 +20,9 @@ int write_setting(int dir, const char *path, const char *format, ...)
 
 /* Opens a path, and fails with -ELOOP if a symlink would have to be followed on the way. */
 int open_without_symlinks(const char *path, int flags, mode_t mode);
+
+/* The paths of those of its entries whose names start and end like this, but for hidden ones. */
+strings directory_entries(const char *directory, const char *prefix, const char *suffix);
 
 int make_directories(const char *path, mode_t mode);
 

@@ -91,3 +91,13 @@ char *json_to_text(const json_t *value, size_t flags)
 	}
 	return safe;
 }
+
+json_t *json_copy_members(const json_t *object, const char *const *keys)
+{
+	json_t *copy = json_object();
+
+	for (; *keys; keys++)
+		if (json_object_get(object, *keys))
+			json_object_set(copy, *keys, json_object_get(object, *keys));
+	return copy;
+}

@@ -18,5 +18,10 @@ const char *json_get_text(const json_t *object, const char *key);
 long long json_get_integer(const json_t *object, const char *key);
 bool json_get_bool(const json_t *object, const char *key);
 
+/* A new object with those of the named members that there are. */
+json_t *json_copy_members(const json_t *object, const char *const *keys);
+#define JSON_MEMBERS(object, ...)                                                                  \
+	json_copy_members(object, (const char *const[]){ __VA_ARGS__, NULL })
+
 /* json_dumps(), with every character that could drive a terminal as a \u escape. */
 char *json_to_text(const json_t *value, size_t flags);

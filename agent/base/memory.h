@@ -36,6 +36,13 @@ void release_dir(DIR **dir);
 		taken_;                                                                            \
 	})
 
+#define SWAP(a, b)                                                                                 \
+	({                                                                                         \
+		__auto_type swapped_ = (a);                                                        \
+		(a) = (b);                                                                         \
+		(b) = swapped_;                                                                    \
+	})
+
 static inline int take_fd(int *fd)
 {
 	int taken = *fd;
@@ -69,6 +76,16 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 #define vec_each(item, vec)                                                                        \
 	for (__auto_type item = (vec)->items; (vec)->count && item < (vec)->items + (vec)->count;  \
 	     item++)
+
+/* Takes a member out, and leaves the others in their order. */
+#define vec_remove(vec, member)                                                                    \
+	({                                                                                         \
+		size_t kept_ = 0;                                                                  \
+		for (size_t i_ = 0; i_ < (vec)->count; i_++)                                       \
+			if ((vec)->items[i_] != (member))                                          \
+				(vec)->items[kept_++] = (vec)->items[i_];                          \
+		(vec)->count = kept_;                                                              \
+	})
 
 /* An array of strings that it owns. */
 typedef VEC(char *) strings;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -78,6 +79,11 @@ int message_send(int socket, json_t *body, int fd)
 
 int message_receive(int socket, json_t **body, int *fd)
 {
+	return message_receive_within(socket, MESSAGE_MAX_BYTES, body, fd);
+}
+
+int message_receive_within(int socket, size_t max_bytes, json_t **body, int *fd)
+{
 	AUTO_CLOSE int memory = -1, extra = -1;
 	AUTO_FREE char *text = NULL;
 	json_auto_t *parsed = NULL;
@@ -89,7 +95,7 @@ int message_receive(int socket, json_t **body, int *fd)
 	seals = fcntl(memory, F_GET_SEALS);
 	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memory, &status) < 0)
 		return -EBADMSG;
-	if (status.st_size > MESSAGE_MAX_BYTES)
+	if ((size_t)status.st_size > max_bytes)
 		return -EMSGSIZE;
 	text = zalloc((size_t)status.st_size);
 	if (pread(memory, text, (size_t)status.st_size, 0) == status.st_size)
@@ -107,7 +113,10 @@ int message_call(int agent, json_t *request, int fd, json_t **reply, struct erro
 	json_auto_t *answer = NULL;
 	int code = message_send(agent, request, fd);
 
-	if (code == 0)
+	/* An agent that has hung up may have said why. */
+	if (code == 0 || code == -EPIPE)
+		code = message_receive(agent, &answer, NULL);
+	if (code == -ECONNRESET)
 		code = message_receive(agent, &answer, NULL);
 	if (code < 0)
 		return fail_code(error, code, "the agent does not answer");
@@ -116,4 +125,47 @@ int message_call(int agent, json_t *request, int fd, json_t **reply, struct erro
 	if (reply)
 		*reply = TAKE(answer);
 	return 0;
+}
+
+static int open_socket(const char *path, struct sockaddr_un *address, int flags)
+{
+	int fd;
+
+	if (strlen(path) >= sizeof(address->sun_path))
+		return -ENAMETOOLONG;
+	*address = (struct sockaddr_un){ AF_UNIX };
+	stpcpy(address->sun_path, path);
+	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
+	return fd < 0 ? last_error() : fd;
+}
+
+int message_listen(const char *path)
+{
+	struct sockaddr_un address;
+	AUTO_CLOSE int fd = open_socket(path, &address, SOCK_NONBLOCK);
+	struct stat status;
+
+	if (fd < 0)
+		return fd;
+	if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
+		unlink(path);
+	return bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+			       listen(fd, SOMAXCONN) < 0
+		       ? last_error()
+		       : take_fd(&fd);
+}
+
+int message_connect(const char *path)
+{
+	struct sockaddr_un address;
+	AUTO_CLOSE int fd = open_socket(path, &address, 0);
+	socklen_t size = sizeof(struct ucred);
+	struct ucred peer;
+
+	if (fd < 0)
+		return fd;
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+		return last_error();
+	return peer.uid ? -EPERM : take_fd(&fd);
 }

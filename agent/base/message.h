@@ -16,6 +16,11 @@ int message_send(int socket, json_t *body, int fd);
 
 /* With `fd` NULL, a descriptor that came along is closed. -ECONNRESET when the peer is gone. */
 int message_receive(int socket, json_t **body, int *fd);
+int message_receive_within(int socket, size_t max_bytes, json_t **body, int *fd);
+
+/* These return a descriptor. Connecting fails with -EPERM unless root is listening. */
+int message_listen(const char *path);
+int message_connect(const char *path);
 
 /* Sends a request to the agent and waits for its reply, which may be an error. `reply` may be NULL.
  */

@@ -78,3 +78,11 @@ char *place_log(void)
 
 	return state ? path_join(state, "log") : copy_text(HOST_LOG_DIR);
 }
+
+char *place_socket(void)
+{
+	const char *chosen = getenv(SOCKET_VARIABLE);
+	AUTO_FREE char *here = getcwd(NULL, 0);
+
+	return path_join(here ?: "/", chosen && *chosen ? chosen : HOST_RUN_DIR "/agent.sock");
+}

@@ -80,3 +80,12 @@ void restore_file_rights(const struct file_rights *before)
 	setfsuid(before->uid);
 	setfsgid(before->gid);
 }
+
+bool process_runs_as(pid_t pid, uid_t uid)
+{
+	AUTO_FREE char *path = format_text("/proc/%d/status", pid),
+		       *status = read_small_file(AT_FDCWD, path),
+		       *line = format_text("\nUid:\t%u\t%u\t%u\t%u\n", uid, uid, uid, uid);
+
+	return status && strstr(status, line);
+}

@@ -19,6 +19,9 @@ bool has_capability(int capability);
 /* A number from /proc/PID/status, such as "Threads"; or -1. */
 long process_status(pid_t pid, const char *field);
 
+/* Whether its real, effective, saved and file uids are all this one. */
+bool process_runs_as(pid_t pid, uid_t uid);
+
 /* For as long as one of these is in scope, files are reached with another user's rights. */
 struct file_rights {
 	uid_t uid;

@@ -233,7 +233,7 @@ int policy_explain(int argc, char **argv)
 	/* This only settles what ~ means. Whether the caller may run the policy is not the
 	 * question. */
 	context_apply_policy(&setup.context, &setup.policy, &not_here);
-	if (setup_compile(&setup, false) < 0 ||
+	if (setup_compile(&setup, FOR_EXPLAINING) < 0 ||
 	    ask(&setup, &question, operands[2], operands[3]) < 0)
 		return complain(EXIT_USAGE, "%s", setup.error.text);
 	if (!question.target)

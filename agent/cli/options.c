@@ -75,20 +75,25 @@ static int take_descriptor(struct run_options *options, const struct run_flag *f
 	return 0;
 }
 
-static int take_label(struct run_options *options, const struct run_flag *flag, const char *value,
-		      struct error *error)
+int labels_add(json_t *labels, const char *value, struct error *error)
 {
 	const char *equals = strchr(value, '=');
 
 	if (!equals || equals == value)
 		return fail(error, -EINVAL, "\"%.80s\" is not KEY=VALUE", value);
-	if (strlen(value) > MAX_LABEL_LENGTH || json_object_size(options->labels) == MAX_LABELS)
+	if (strlen(value) > MAX_LABEL_LENGTH || json_object_size(labels) == MAX_LABELS)
 		return fail(error, -E2BIG, "there can be %d labels of %d bytes each", MAX_LABELS,
 			    MAX_LABEL_LENGTH);
-	if (json_object_setn_new(options->labels, value, (size_t)(equals - value),
-				 json_string(equals + 1)) < 0)
+	if (json_object_setn_new(labels, value, (size_t)(equals - value), json_string(equals + 1)) <
+	    0)
 		return fail(error, -EINVAL, "\"%.80s\" is not UTF-8", value);
 	return 0;
+}
+
+static int take_label(struct run_options *options, const struct run_flag *flag, const char *value,
+		      struct error *error)
+{
+	return labels_add(options->labels, value, error);
 }
 
 static int take_level(struct run_options *options, const struct run_flag *flag, const char *value,
@@ -157,7 +162,8 @@ static const struct run_flag flags[] = {
 	{ "tolerate", 0, "GAP", "start in spite of this gap", NULL, KEY_TOLERATE },
 	{ "strict", 0, NULL, "tolerate no gap but those of --tolerate", take_tolerance },
 	{ "best-effort", 0, NULL, "tolerate any gap", take_tolerance },
-	{ "observe", 0, NULL, NULL, take_unsupported },
+	{ "observe", 0, NULL, "record what would be denied, and deny nothing", NULL, KEY_MODE,
+	  "observe" },
 	{ "stage", 0, NULL, NULL, take_unsupported },
 	{ "quiet", 'q', NULL, "print no summary", take_switch },
 	{ "help", 'h', NULL, "print this", take_switch },

@@ -39,3 +39,6 @@ void run_options_print_help(void);
 /* Adds what the options say to a loaded policy. */
 int run_options_apply(const struct run_options *options, struct policy *policy,
 		      struct error *error);
+
+/* Adds KEY=VALUE to an object. */
+int labels_add(json_t *labels, const char *value, struct error *error);

@@ -148,7 +148,7 @@ static int policy_check(int argc, char **argv)
 		return complain(EXIT_USAGE, "%s", setup.error.text);
 	refused = policy_check_supported(&setup.policy, &refusal) < 0 ||
 		  context_apply_policy(&setup.context, &setup.policy, &refusal) < 0;
-	if (setup_compile(&setup, false) < 0)
+	if (setup_compile(&setup, FOR_CHECKING) < 0)
 		return complain(EXIT_USAGE, "%s", setup.error.text);
 	if (refused || setup_find_level(&setup) < 0 || setup_plan(&setup, true) < 0)
 		return complain(EXIT_NO, "%s is valid, but does not start: %s", setup.policy.id,

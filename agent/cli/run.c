@@ -66,7 +66,7 @@ static int prepare(struct setup *setup, int *events)
 	if (setup_load_policy(setup, true) < 0 ||
 	    policy_check_supported(&setup->policy, &setup->error) < 0 ||
 	    context_apply_policy(&setup->context, &setup->policy, &setup->error) < 0 ||
-	    keep_descriptors(setup) < 0 || setup_compile(setup, true) < 0 ||
+	    keep_descriptors(setup) < 0 || setup_compile(setup, FOR_LAUNCHING) < 0 ||
 	    setup_find_level(setup) < 0 || setup_plan(setup, false) < 0 ||
 	    plan_check_gaps(&setup->plan, &setup->error) < 0)
 		return -EPERM;
@@ -81,11 +81,15 @@ static int run(struct setup *setup, struct launch *launch)
 	struct outcome outcome;
 
 	launch->environment = environment.items;
-	launch->agent = setup->agent.socket;
+	launch->watched = &setup->watched;
+	launch->policy_hash = setup->policy_hash;
+	launch->baseline = setup->terms.config.baseline.id;
+	launch->agent = setup->agent;
+	launch->daemon = !setup->embedded.pid;
 	if (!setup->options.quiet && isatty(STDERR_FILENO))
 		summary_print_gaps(&setup->plan);
 	outcome = launch_and_wait(launch);
-	agent_dismiss(&setup->agent);
+	agent_dismiss(&setup->embedded);
 	if (!outcome.report)
 		remove_tmpdir(&setup->context);
 
@@ -96,6 +100,9 @@ static int run(struct setup *setup, struct launch *launch)
 		complain(0, "%s", trouble);
 	if (!setup->options.quiet)
 		summary_print(&setup->plan, outcome.report);
+	if (!setup->options.quiet && launch->baseline && json_get_integer(outcome.report, "total"))
+		complain(0, "no flag lifts what the host's baseline, %s, refuses",
+			 launch->baseline);
 	json_decref(outcome.report);
 	return outcome.status;
 }

@@ -3,6 +3,9 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/message.h"
@@ -10,15 +13,19 @@
 #include "policy/builtin.h"
 #include "sandbox/caches.h"
 #include "sandbox/environment.h"
+#include "sandbox/layers.h"
 #include "sandbox/resolve.h"
 
 void setup_free(struct setup *setup)
 {
-	agent_dismiss(&setup->agent);
+	agent_dismiss(&setup->embedded);
 	plan_free(&setup->plan);
 	json_decref(setup->greeting);
 	rules_free(&setup->rules);
+	watched_free(&setup->watched);
+	json_decref(setup->policy_hash);
 	policy_free(&setup->policy);
+	terms_free(&setup->terms);
 	context_free(&setup->context);
 	run_options_free(&setup->options);
 }
@@ -45,47 +52,101 @@ int setup_load_policy(struct setup *setup, bool whole)
 	return code < 0 ? code : run_options_apply(&setup->options, &setup->policy, &setup->error);
 }
 
-int setup_compile(struct setup *setup, bool for_launch)
+int setup_compile(struct setup *setup, enum purpose purpose)
 {
-	int code = resolve_policy(&setup->rules, &setup->policy, &setup->context, &setup->error);
+	const struct config *host = &setup->terms.config;
+	int code = terms_find(&setup->terms, &setup->context, &setup->error);
 
+	setup->policy_hash = policy_hash(&setup->policy);
+	if (code == 0)
+		code = resolve_layers(&setup->rules,
+				      purpose == FOR_EXPLAINING ? NULL : &setup->watched,
+				      &setup->policy, host->baseline_json ? &host->baseline : NULL,
+				      &setup->context, &setup->error);
 	if (code < 0)
 		return code;
-	if (for_launch) {
+	if (purpose == FOR_LAUNCHING) {
+		if (setup->watched.observes)
+			resolve_streams(&setup->watched.observed, &setup->context);
 		caches_create(&setup->policy, &setup->context);
 		resolve_streams(&setup->rules, &setup->context);
 		environment_share_jobserver(&setup->policy, &setup->context, &setup->rules);
 	}
-	code = rules_compile(&setup->rules, &setup->error);
+	code = rules_compile(&setup->rules, &setup->error)
+		       ?: watched_compile(&setup->watched, &setup->error);
 	return code < 0 ? fail_within(&setup->error, code, "%s", setup->policy.id) : 0;
+}
+
+/* The daemon has one level. For a lower one, or where there is no daemon, a run brings its own. */
+static int reach_agent(struct setup *setup)
+{
+	struct run_options *options = &setup->options;
+	struct terms *terms = &setup->terms;
+	bool asked_for_rootless = options->highest == LEVEL_ROOTLESS;
+
+	if (options->highest < terms->config.min_level)
+		return fail(&setup->error, -EPERM, "this host's minLevel is %s",
+			    level_names[terms->config.min_level]);
+	options->lowest = MAX(options->lowest, terms->config.min_level);
+	if (terms->daemon_missing && geteuid() != 0 && !asked_for_rootless)
+		return fail(
+			&setup->error, -ENOTCONN,
+			"%s; this host is set up for one, so running without it takes --level rootless",
+			terms->why_missing.text);
+	setup->agent = terms->daemon;
+	if (terms->daemon >= 0 && terms->daemon_level <= options->highest)
+		return 0;
+	release_fd(&terms->daemon);
+	/* With SIGCHLD ignored, no child could be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	if (agent_embed(&setup->embedded, &terms->config, &setup->error) < 0)
+		return -EIO;
+	setup->agent = setup->embedded.socket;
+	return 0;
+}
+
+static json_t *hello(const struct setup *setup)
+{
+	size_t cells =
+		setup->rules.automaton.cells.count + setup->watched.both.automaton.cells.count;
+
+	return json_pack("{ss ss ss so sI sb}", "request", "hello", "highest",
+			 level_names[setup->options.highest], "lowest",
+			 level_names[setup->options.lowest], "limits",
+			 limits_to_json(setup->rules.limits), "cells", (json_int_t)cells, "watches",
+			 watched_in_use(&setup->watched));
+}
+
+static const char *why_not(const json_t *proofs, enum level level)
+{
+	const json_t *proof;
+	size_t index;
+
+	json_array_foreach(proofs, index, proof)
+		if (!strcmp(json_get_text(proof, "id"), level_names[level]))
+			return json_get_text(proof, "detail");
+	return "the agent runs at a lower one";
 }
 
 int setup_find_level(struct setup *setup)
 {
 	const struct run_options *options = &setup->options;
 	const json_t *proofs;
-	int code, level;
+	int level;
 
-	/* With SIGCHLD ignored, no child could be waited for. */
-	signal(SIGCHLD, SIG_DFL);
-	code = agent_embed(&setup->agent, &setup->error);
-	if (code == 0)
-		code = message_call(setup->agent.socket,
-				    json_pack("{ss ss ss so sI}", "request", "hello", "highest",
-					      level_names[options->highest], "lowest",
-					      level_names[options->lowest], "limits",
-					      limits_to_json(setup->rules.limits), "cells",
-					      (json_int_t)setup->rules.automaton.cells.count),
-				    -1, &setup->greeting, &setup->error);
-	if (code < 0)
-		return code;
+	if (terms_find(&setup->terms, &setup->context, &setup->error) < 0 ||
+	    reach_agent(setup) < 0 ||
+	    message_call(setup->agent, hello(setup), -1, &setup->greeting, &setup->error) < 0)
+		return -EIO;
 	level = find_name(level_names, LEVEL_COUNT, json_get_text(setup->greeting, "level"));
 	proofs = json_object_get(setup->greeting, "proofs");
 	if (level < (int)options->lowest)
 		return fail(&setup->error, -ENOTSUP, "level %s is not available: %s",
-			    level_names[options->lowest],
-			    json_get_text(json_array_get(proofs, json_array_size(proofs) - 1),
-					  "detail"));
+			    level_names[options->lowest], why_not(proofs, options->lowest));
+	if (level == LEVEL_ROOTLESS && setup->watched.observes)
+		return fail(
+			&setup->error, -ENOTSUP,
+			"nothing can be observed at level rootless, which has no log of denials; run as root, or start the agent");
 	setup->plan.level = (enum level)level;
 	limits_from_json(setup->plan.cgroup_limits,
 			 json_object_get(setup->greeting, "cgroupLimits"));

@@ -2,17 +2,29 @@
 #pragma once
 
 #include "cli/options.h"
-#include "daemon/agent.h"
+#include "cli/terms.h"
+#include "daemon/embedded.h"
+#include "policy/watched.h"
 
 struct setup {
 	struct run_options options;
 	struct context context;
 	struct policy policy;
 	struct rules rules;
-	struct embedded_agent agent;
+	struct watched watched;
+	json_t *policy_hash; /* of the policy as it was written */
+	struct terms terms;
+	struct embedded_agent embedded;
+	int agent;	  /* the connection to that one or to the daemon, once there is a level */
 	json_t *greeting; /* the agent's: its level and its proofs */
 	struct plan plan;
 	struct error error;
+};
+
+enum purpose {
+	FOR_EXPLAINING, /* `observe` mode is taken as `enforce` */
+	FOR_CHECKING,
+	FOR_LAUNCHING,
 };
 
 void setup_free(struct setup *setup);
@@ -20,6 +32,6 @@ void setup_free(struct setup *setup);
 
 /* With `whole`, fragments that are named alone add to the default policy. */
 int setup_load_policy(struct setup *setup, bool whole);
-int setup_compile(struct setup *setup, bool for_launch);
+int setup_compile(struct setup *setup, enum purpose purpose);
 int setup_find_level(struct setup *setup);
 int setup_plan(struct setup *setup, bool dry);

@@ -177,8 +177,9 @@ void summary_print(const struct plan *plan, const json_t *report)
 	size_t index;
 
 	if (total)
-		complain(0, "%lld %s in sandbox %s:", total, total == 1 ? "denial" : "denials",
-			 plan->context->id);
+		complain(0, "%lld %s%s in sandbox %s:", total,
+			 policy_observes(plan->policy) ? "observed " : "",
+			 total == 1 ? "denial" : "denials", plan->context->id);
 	json_array_foreach(json_object_get(report, "denials"), index, denial) {
 		if (index == SHOWN)
 			break;

@@ -1,56 +1,77 @@
 /* The agent: it owns the BPF programs, the sandboxes' cgroups and the log. */
 #pragma once
 
-#include <sys/socket.h>
-
-#include "audit/log.h"
+#include "daemon/config.h"
+#include "daemon/journal.h"
 #include "daemon/loop.h"
 #include "daemon/rundir.h"
 #include "kernel/controllers.h"
 #include "kernel/kernel.h"
 #include "policy/gaps.h"
 
+#define MAX_SANDBOXES 16384
+#define DAEMON_CELLS AUTOMATON_MAX_CELLS
+
+struct requester;
 struct session;
 
 struct agent {
 	struct loop loop;
-	struct watch client;
-	struct ucred peer;
 	struct watch events;
 	struct watch tick;
+	bool host_wide; /* the daemon, rather than the agent of one run */
+	struct config *config;
+	void (*warn)(const char *line); /* the daemon's, for what no client is there to hear */
 
-	bool greeted;
-	int64_t limits[LIMIT_COUNT]; /* those that the client announced */
-	struct placement placement;
 	enum level level;
 	enum collector collector;
+	json_t *proofs;
 	struct kernel *kernel; /* NULL at `rootless` */
 	struct rundir rundir;
+	uint64_t proof_key;
 	unsigned int proof_sources; /* a bit for each source that the proof's denials came from */
 
 	struct log log;
-	struct session *session;
+	struct journal journal; /* for records that belong to no sandbox */
+	VEC(struct requester *) clients;
+	VEC(struct session *) sessions;
+	bool arrivals; /* the kernel has news of workloads */
 };
 
-struct embedded_agent {
-	pid_t pid;
-	int socket;
+/* What the programs have to be loaded for. */
+struct needs {
+	enum level highest;
+	enum level lowest;
+	uint32_t cells;
+	bool quotas;
+	bool watches;
+	bool inherits; /* an earlier daemon has left sandboxes */
 };
 
-/* Starts an agent for one client, which it serves until the socket is closed. */
-int agent_embed(struct embedded_agent *embedded, struct error *error);
+typedef void agent_step(struct agent *agent);
 
-/* Hangs up, and returns once everything that the agent made is gone. */
-void agent_dismiss(struct embedded_agent *embedded);
+/*
+ * Finds the best level that a real denial proves, and lists the proofs. `loaded`, unless NULL, is
+ * called once programs are loaded and before any event is read.
+ */
+void agent_choose_level(struct agent *agent, const struct needs *needs, agent_step *loaded);
 
-/* Finds the best level from `highest` down that a real denial proves. Adds to the list `proofs`. */
-void agent_choose_level(struct agent *agent, enum level highest, enum level lowest, uint32_t cells,
-			json_t *proofs);
+int agent_open_log(struct agent *agent, struct error *error);
+
+/* Adds the ring buffer and the tick to the loop. */
+int agent_start_watching(struct agent *agent, struct error *error);
 void agent_on_event(void *owner, const struct event *event, size_t size);
+void agent_on_batch(void *owner);
 
-/* Makes the cgroup "pinfold-NAME", where the placement says. Takes the reference to `note`. */
-int agent_make_cgroup(struct agent *agent, const char *name, json_t *note, struct cgroup *cgroup,
-		      struct error *error);
+/* Leaves every sandbox as it is. */
+void agent_close(struct agent *agent);
+
+struct session *agent_find_key(const struct agent *agent, uint64_t key);
+struct session *agent_find_id(const struct agent *agent, const char *id);
+
+/* Makes the cgroup "pinfold-NAME" where the placement says, after a note that names it. */
+int agent_make_cgroup(struct agent *agent, const struct placement *placement, const char *name,
+		      json_t *note, struct cgroup *cgroup, struct error *error);
 
 /* Ends its tasks and removes it. If that fails, its note and so the pins stay. */
 int agent_remove_cgroup(struct agent *agent, const char *name, struct cgroup *cgroup,

@@ -93,6 +93,17 @@ static const struct call {
 
 static const struct call *by_number[CALL_SHAPES];
 
+/* The rest either need no right, or are seen elsewhere when they succeed. */
+static enum call_watch watch_of(const struct call *call)
+{
+	if (call->traits & OPENS)
+		return WATCH_DESCRIPTOR;
+	return call->operation == OP_FILE_READ || call->operation > OP_NET_UNIX ||
+			       !strcmp(call->name, "ioctl") || !strcmp(call->name, "sendto")
+		       ? WATCH_NEVER
+		       : WATCH_ARGUMENTS;
+}
+
 void calls_describe(struct call_shape *shapes)
 {
 	for (const struct call *call = calls; call < calls + ARRAY_SIZE(calls); call++) {
@@ -100,6 +111,7 @@ void calls_describe(struct call_shape *shapes)
 
 		if (number >= 0 && number < CALL_SHAPES) {
 			shapes[number] = call->shape;
+			shapes[number].watch = watch_of(call);
 			by_number[number] = call;
 		}
 	}
@@ -258,6 +270,8 @@ static bool explain_paths(const struct session *session, const struct call *call
 		denial->operation = operation_of_open(call, event, denial->target);
 	denial->partial = event->partial & (1u << PART_TARGET | 1u << PART_DESTINATION);
 	refused = denial->partial || denial_judge_paths(session, denial, details_of(call, denial));
+	if (denial->observed)
+		return refused && session->watched.observes;
 	return !denial->inferred || (refused && find_source(session, call, event, denial));
 }
 
@@ -266,6 +280,14 @@ bool calls_explain(const struct session *session, const struct event *event, str
 	const struct call *call =
 		event->call.number < CALL_SHAPES ? by_number[event->call.number] : NULL;
 
+	/* The hooks that keep a workload in its place know only the syscall. */
+	if (event->source == SOURCE_BPF_LSM && !event->call.error) {
+		denial->type = RECORD_SECURITY_VIOLATION;
+		denial->target =
+			seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)event->call.number)
+				?: copy_text("unknown");
+		return true;
+	}
 	/* The filter comes before all else, so a call that it matches was refused by it. */
 	if (event->call.error == EPERM && explain_filtered(session, event, denial)) {
 		denial->source = SOURCE_SECCOMP;

@@ -60,10 +60,17 @@ json_t *event_process(const struct event *event)
 	return process;
 }
 
+/* An event that went through is judged by the rules that are only observed. */
+static const struct rules *rules_for(const struct session *session, const struct denial *denial)
+{
+	return denial->observed && session->watched.observes ? &session->watched.observed
+							     : &session->rules;
+}
+
 bool denial_judge_paths(const struct session *session, struct denial *denial, unsigned int details)
 {
-	struct verdict verdict = rules_judge_path(&session->rules, denial->operation, details,
-						  denial->target, denial->destination);
+	struct verdict verdict = rules_judge_path(rules_for(session, denial), denial->operation,
+						  details, denial->target, denial->destination);
 
 	if (!verdict.allowed) {
 		denial->cause = verdict.cause;
@@ -86,7 +93,10 @@ static bool read_path(const struct session *session, const struct event *event,
 		return true;
 	}
 	if (!denial->partial)
-		return denial_judge_paths(session, denial, event->details) || !denial->inferred;
+		return denial_judge_paths(session, denial, event->details) ||
+		       !(denial->inferred || denial->observed);
+	if (denial->observed)
+		return session->watched.observes;
 	if (event->path.refusal & PATH_RESTRICTIONS)
 		denial->cause = rules_cause_at(&session->rules, event->path.refusal,
 					       event->path.restricted_at);
@@ -113,12 +123,12 @@ char *describe_socket(unsigned int family, unsigned int type, unsigned int proto
 			   types[type] ? types[type] : "other", protocol);
 }
 
-static void read_endpoint(const struct session *session, const struct event *event,
+/* Returns whether the rules refuse it. */
+static bool read_endpoint(const struct session *session, const struct event *event,
 			  struct denial *denial)
 {
-	struct verdict verdict =
-		rules_judge_endpoint(&session->rules, denial->operation, event->endpoint);
-
+	const struct rules *rules = rules_for(session, denial);
+	struct verdict verdict = rules_judge_endpoint(rules, denial->operation, event->endpoint);
 	const char *name = denial->operation == OP_NET_BIND
 				   ? NULL
 				   : learned_name(&session->resolver.learned, &event->endpoint);
@@ -126,9 +136,10 @@ static void read_endpoint(const struct session *session, const struct event *eve
 	denial->target = endpoint_to_text(&event->endpoint);
 	denial->domain = name ? copy_text(name) : NULL;
 	if (name && !strcmp(verdict.cause.key, RULE_DEFAULT))
-		verdict = rules_judge_domain(&session->rules, name, event->endpoint.port);
+		verdict = rules_judge_domain(rules, name, event->endpoint.port);
 	if (!verdict.allowed)
 		denial->cause = verdict.cause;
+	return !verdict.allowed;
 }
 
 /* A datagram for port 53 that no resolver was there to take. */
@@ -148,6 +159,26 @@ static void read_question(const struct session *session, const struct event *eve
 		denial->cause = rules_judge_domain(&session->rules, question.name, 0).cause;
 }
 
+static bool went_through(const struct session *session, const struct event *event)
+{
+	if (event->flags & EVENT_ALLOWED)
+		return true;
+	/* What is left is a baseline's doing, or is not refused to a workload that is observed. */
+	return session->workload && session->watched.observes && !(event->flags & EVENT_INFERRED) &&
+	       event->subject != SUBJECT_PATH && event->subject != SUBJECT_ENDPOINT &&
+	       event->subject != SUBJECT_QUESTION;
+}
+
+bool denial_as_audited(const struct session *session, struct denial *denial)
+{
+	if (!denial->target || *denial->target != '/' ||
+	    !(watched_audits(&session->watched, denial->target, &denial->cause) ||
+	      watched_audits(&session->watched, denial->destination, &denial->cause)))
+		return false;
+	denial->type = RECORD_PERMISSION_CHECK;
+	return true;
+}
+
 bool denial_from_event(const struct session *session, const struct event *event,
 		       struct denial *denial)
 {
@@ -157,9 +188,13 @@ bool denial_from_event(const struct session *session, const struct event *event,
 		event->source,
 		.cause = { RULE_DEFAULT, NULL },
 		.inferred = event->flags & EVENT_INFERRED,
+		.observed = went_through(session, event),
 		.time = event->time,
 		.process = event_process(event),
 	};
+	/* No layer of pinfold's but BPF is on a workload, so some other has refused this. */
+	if (session->workload && denial->inferred && !denial->observed)
+		return false;
 	switch (event->subject) {
 	case SUBJECT_PATH:
 		return read_path(session, event, denial);
@@ -167,8 +202,7 @@ bool denial_from_event(const struct session *session, const struct event *event,
 		denial->target = event_abstract_name(event);
 		return true;
 	case SUBJECT_ENDPOINT:
-		read_endpoint(session, event, denial);
-		return true;
+		return read_endpoint(session, event, denial) || !(event->flags & EVENT_ALLOWED);
 	case SUBJECT_QUESTION:
 		read_question(session, event, denial);
 		return true;

@@ -7,6 +7,9 @@
 bool denial_from_event(const struct session *session, const struct event *event,
 		       struct denial *denial);
 
+/* Makes what denial_from_event() has read a record of an audited access, if it is one. */
+bool denial_as_audited(const struct session *session, struct denial *denial);
+
 /* A part of the event as a path. An incomplete one starts with "...". */
 char *event_path(const struct event *event, enum event_part part);
 json_t *event_process(const struct event *event); /* NULL if it has none */

@@ -3,17 +3,16 @@
 
 #include <string.h>
 
-#include "base/file.h"
 #include "base/json.h"
 
-void journal_init(struct journal *journal, struct log *log, int copy, json_t *common)
+void journal_init(struct journal *journal, struct log *log, json_t *common,
+		  journal_listener *listener, void *owner)
 {
-	*journal = (struct journal){ log, copy, common, json_array(), json_object() };
+	*journal = (struct journal){ log, listener, owner, common, json_array(), json_object() };
 }
 
 void journal_free(struct journal *journal)
 {
-	release_fd(&journal->copy);
 	json_decref(journal->common);
 	json_decref(journal->pending);
 	json_decref(journal->distinct);
@@ -67,9 +66,12 @@ static json_t *tally(struct journal *journal, const struct denial *denial, json_
 void journal_add_denial(struct journal *journal, const struct denial *denial)
 {
 	journal->repeatable = record_from_denial(denial, journal->common);
-	journal->last_tally = tally(journal, denial, journal->repeatable);
+	journal->last_tally = denial->type == RECORD_PERMISSION_CHECK
+				      ? NULL
+				      : tally(journal, denial, journal->repeatable);
+	journal->last_is_denial = denial->type != RECORD_PERMISSION_CHECK;
 	json_array_append_new(journal->pending, journal->repeatable);
-	journal->denials++;
+	journal->denials += journal->last_is_denial;
 }
 
 bool journal_repeat_denial(struct journal *journal, uint64_t times)
@@ -78,7 +80,7 @@ bool journal_repeat_denial(struct journal *journal, uint64_t times)
 		return false;
 	count_more(journal->repeatable, times);
 	count_more(journal->last_tally, times);
-	journal->denials += times;
+	journal->denials += journal->last_is_denial ? times : 0;
 	return true;
 }
 
@@ -91,16 +93,23 @@ bool journal_repeat_if_same(struct journal *journal, const struct denial *denial
 	return json_equal(record, journal->repeatable) && journal_repeat_denial(journal, 1);
 }
 
+uint64_t journal_events_in(const json_t *records)
+{
+	const json_t *record;
+	uint64_t events = 0;
+	size_t index;
+
+	json_array_foreach(records, index, record)
+		events += (uint64_t)json_get_integer(record, "count");
+	return events;
+}
+
 static int write_records(struct journal *journal, const json_t *records)
 {
 	AUTO_FREE char *lines = NULL;
 	int code = log_append(journal->log, records, &lines);
-	int copied = journal->copy >= 0 ? write_all(journal->copy, lines, strlen(lines)) : 0;
 
-	if (copied < 0) {
-		fail_code(&journal->problem, copied, "cannot write the --events file");
-		release_fd(&journal->copy);
-	}
+	journal->listener(journal->owner, records, lines);
 	return code < 0 ? fail_code(&journal->problem, code, "cannot write the audit log %s",
 				    journal->log->path)
 			: 0;

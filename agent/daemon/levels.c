@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -19,6 +20,7 @@
 #define OPEN_FILE "/dev/null"
 #define CLOSED_FILE "/dev/zero"
 #define PROOF_CELLS 1024
+#define PATTERN_CELLS (1 << 20)
 #define DISCARD_PORT 9
 
 enum held {
@@ -54,7 +56,9 @@ static int attempt_denials(void)
 /* Returns which denials held. */
 static int run_proof(struct agent *agent, struct error *error)
 {
-	AUTO_FREE char *name = format_text("proof-%s", strrchr(agent->rundir.path, '-') + 1);
+	AUTO_FREE char *name = format_text("proof-%08x", randombytes_random());
+	CLEANUP(placement_free) struct placement placement = { 0 };
+	json_auto_t *note = json_object();
 	struct network_rule closed = { NETWORK_DENIED, .cause = { RULE_DEFAULT } };
 	AUTO_RULES struct rules rules = { 0 };
 	struct cgroup cgroup = { 0 };
@@ -64,12 +68,16 @@ static int run_proof(struct agent *agent, struct error *error)
 	rules_add_network(&rules, closed);
 	rules_add_path(&rules, (struct path_rule){ OPEN_FILE, .flags = PATH_READ,
 						   .cause = { RULE_DEFAULT } });
+	placement_find(&placement, getpid(), rules.limits);
 	code = rules_compile(&rules, error);
 	if (code == 0)
-		code = agent_make_cgroup(agent, name, json_object(), &cgroup, error);
+		code = agent_make_cgroup(agent, &placement, name, note, &cgroup, error);
 	if (code < 0)
 		return code;
-	code = kernel_confine(agent->kernel, &cgroup, &rules, (struct attachment){ 0 }, error);
+	/* The proof's events would be lost in a ring that had filled up while no agent ran. */
+	kernel_drain_events(agent->kernel);
+	code = kernel_confine(agent->kernel, &cgroup,
+			      &(struct confinement){ &rules, .fresh = true }, error);
 	if (code == 0) {
 		pid_t child = cgroup_fork(&cgroup);
 
@@ -78,19 +86,24 @@ static int run_proof(struct agent *agent, struct error *error)
 		code = child < 0 ? fail_errno(error, "cannot start a process in a cgroup")
 				 : WEXITSTATUS(wait_for(child));
 	}
+	agent->proof_key = cgroup.id;
 	agent->proof_sources = 0;
-	kernel_read_events(agent->kernel);
+	kernel_drain_events(agent->kernel);
 	agent_remove_cgroup(agent, name, &cgroup, &rules);
 	return code;
 }
 
-static int prove(struct agent *agent, const struct kernel_options *options, struct error *error)
+static int prove(struct agent *agent, const struct kernel_options *options, agent_step *loaded,
+		 struct error *error)
 {
 	/* sys_exit does not know who refused, and leaves it to the agent to say. */
 	enum source collected =
 		options->collector == COLLECTOR_SYS_EXIT ? SOURCE_MOUNT : SOURCE_LANDLOCK;
 	int held = kernel_load(agent->kernel, options, error);
 
+	agent->collector = options->collector;
+	if (held == 0 && loaded)
+		loaded(agent);
 	if (held == 0)
 		held = run_proof(agent, error);
 	if (held < 0)
@@ -119,17 +132,28 @@ static int check_lsm_list(struct error *error)
 		       : 0;
 }
 
-static int try_level(struct agent *agent, enum level level, uint32_t cells, struct error *error)
+static int try_level(struct agent *agent, const struct needs *needs, agent_step *loaded,
+		     struct error *error)
 {
 	struct call_shape shapes[CALL_SHAPES] = { 0 };
-	struct kernel_options options = { level == LEVEL_LSM,
-					  agent->limits[LIMIT_DISK] || agent->limits[LIMIT_FILES],
-					  .cells = cells + PROOF_CELLS,
-					  .sandboxes = 2,
-					  shapes,
-					  agent->rundir.pins,
-					  agent_on_event,
-					  agent };
+	bool lsm = agent->level == LEVEL_LSM;
+	struct kernel_options options = {
+		lsm,
+		needs->quotas,
+		needs->watches,
+		agent->host_wide,
+		needs->inherits,
+		.cells = lsm		    ? needs->cells + PROOF_CELLS
+			 : agent->host_wide ? PATTERN_CELLS
+					    : 1,
+		/* The kernel adds entries of its own, for new workloads. */
+		.sandboxes = agent->host_wide ? 2 * MAX_SANDBOXES : 2,
+		shapes,
+		agent->rundir.pins,
+		agent_on_event,
+		agent_on_batch,
+		agent,
+	};
 	/* For testing the collectors that this kernel would not need. */
 	int only = find_name(collector_names, COLLECTOR_COUNT, getenv("PINFOLD_COLLECTOR"));
 	int code = options.lsm ? check_lsm_list(error) : 0;
@@ -143,12 +167,11 @@ static int try_level(struct agent *agent, enum level level, uint32_t cells, stru
 		if (options.lsm ? options.collector != COLLECTOR_FEXIT
 				: only >= 0 && (int)options.collector != only)
 			continue;
-		code = prove(agent, &options, error);
-		if (code == 0) {
-			agent->collector = options.collector;
-			return 0;
-		}
-		rundir_unpin(&agent->rundir);
+		code = prove(agent, &options, loaded, error);
+		if (code == 0 || agent->sessions.count)
+			return code;
+		if (!needs->inherits)
+			rundir_unpin(&agent->rundir);
 		kernel_unload(agent->kernel);
 	}
 	return code;
@@ -161,26 +184,26 @@ static int prepare(struct agent *agent, struct error *error)
 	if (geteuid() != 0 || !has_capability(CAP_SYS_ADMIN))
 		return fail(error, -EPERM, "loading BPF programs takes root");
 	rundir_sweep();
-	code = rundir_create(&agent->rundir, error);
+	code = agent->host_wide ? 0 : rundir_create(&agent->rundir, error);
 	return code < 0 ? code : kernel_open(&agent->kernel, error);
 }
 
-void agent_choose_level(struct agent *agent, enum level highest, enum level lowest, uint32_t cells,
-			json_t *proofs)
+void agent_choose_level(struct agent *agent, const struct needs *needs, agent_step *loaded)
 {
 	struct error error;
-	int prepared = highest > LEVEL_ROOTLESS ? prepare(agent, &error) : 0;
+	int prepared = needs->highest > LEVEL_ROOTLESS ? prepare(agent, &error) : 0;
 
-	for (agent->level = highest; agent->level > LEVEL_ROOTLESS && agent->level >= lowest;
-	     agent->level--) {
-		bool proved = prepared == 0 && try_level(agent, agent->level, cells, &error) == 0;
+	agent->proofs = json_array();
+	for (agent->level = needs->highest;
+	     agent->level > LEVEL_ROOTLESS && agent->level >= needs->lowest; agent->level--) {
+		bool proved = prepared == 0 && try_level(agent, needs, loaded, &error) == 0;
 
 		if (proved)
 			fail(&error, 0,
 			     "%sa cgroup program refused a connection, and %s reported a Landlock denial",
 			     agent->level == LEVEL_LSM ? "BPF LSM refused an open, " : "",
 			     collector_names[agent->collector]);
-		json_array_append_new(proofs,
+		json_array_append_new(agent->proofs,
 				      json_pack("{ss sb so}", "id", level_names[agent->level], "ok",
 						proved, "detail", json_text(error.text)));
 		if (proved)
@@ -188,5 +211,6 @@ void agent_choose_level(struct agent *agent, enum level highest, enum level lowe
 	}
 	agent->level = LEVEL_ROOTLESS;
 	kernel_close(TAKE(agent->kernel));
-	rundir_remove(&agent->rundir);
+	if (!agent->host_wide)
+		rundir_remove(&agent->rundir);
 }

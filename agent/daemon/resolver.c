@@ -23,6 +23,7 @@ struct lookup {
 	struct question question;
 	char *granted; /* whose rules apply: the question's name, or that less a search suffix */
 	json_t *process;
+	bool observing;
 };
 
 static void lookup_free(struct lookup **lookup)
@@ -52,6 +53,7 @@ static void log_refusal(const struct lookup *lookup, const char *name, struct ca
 		(char *)name,
 		.cause = cause,
 		.address = shown,
+		.observed = lookup->observing,
 		.process = json_is_object(lookup->process) ? lookup->process : NULL,
 	};
 
@@ -145,7 +147,8 @@ static void refuse_name(const struct lookup *lookup, const strings *stems, struc
 /* Returns whether to ask upstream, and logs a refusal unless it only moves a search along. */
 static bool judge(struct lookup *lookup)
 {
-	const struct rules *rules = lookup->resolver->learned.rules;
+	const struct rules *rules =
+		lookup->observing ? lookup->resolver->observed : lookup->resolver->learned.rules;
 	const char *name = lookup->question.name, *allowed_stem = NULL;
 	struct verdict verdict = { .cause = { RULE_DEFAULT, NULL } };
 	AUTO_STRINGS strings stems = { 0 };
@@ -171,6 +174,16 @@ static bool judge(struct lookup *lookup)
 	else if (!strchr(allowed_stem, '.'))
 		lookup->granted = copy_text(allowed_stem);
 	return lookup->granted;
+}
+
+static void observe(const struct lookup *lookup)
+{
+	struct lookup trial = *lookup;
+
+	trial.granted = NULL;
+	trial.observing = true;
+	judge(&trial);
+	free(trial.granted);
 }
 
 static json_t *find_asker(struct resolver *resolver, const struct client *client)
@@ -210,6 +223,8 @@ static void on_query(void *owner, const struct client *client, const unsigned ch
 	} else if (can_ask(resolver)) {
 		struct lookup *asked = TAKE(lookup);
 
+		if (resolver->observed)
+			observe(asked);
 		resolver->pending++;
 		upstream_ask(resolver->upstream, asked->question.name, asked->question.type,
 			     on_answer, asked);

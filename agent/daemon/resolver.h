@@ -27,7 +27,8 @@ struct resolver {
 	const struct loop *loop;
 	struct journal *journal;
 	struct learned learned;
-	struct listener *listener; /* NULL if no domain is allowed; the rest is then unused */
+	const struct rules *observed; /* what these refuse is logged, and answered; may be NULL */
+	struct listener *listener;    /* NULL if no domain is allowed; the rest is then unused */
 	struct vantage vantage;
 	struct resolvconf settings;
 	struct upstream *upstream; /* opened at the first look-up */

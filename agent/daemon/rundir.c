@@ -3,10 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "audit/log.h"
@@ -15,12 +18,13 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/places.h"
-
+#include "base/process.h"
 #include "base/text.h"
 #include "kernel/kernel.h"
 
 #define AGENT_PREFIX "agent-"
 #define NOTE_SUFFIX ".json"
+#define LEVEL_FILE "level"
 
 /* An agent holds this lock while it lives. Nothing in a sandbox can open the file to take it. */
 static int take_lock(const char *directory, int mode)
@@ -40,6 +44,19 @@ static int claim(struct rundir *rundir, const char *path)
 	return lock < 0 ? lock : 0;
 }
 
+/* A bpffs of its own works whether or not the host has mounted one. */
+static int mount_pins(const struct rundir *rundir, struct error *error)
+{
+	struct statfs present;
+
+	if (statfs(rundir->pins, &present) == 0 && present.f_type == BPF_FS_MAGIC)
+		return 0;
+	if ((mkdir(rundir->pins, 0700) < 0 && errno != EEXIST) ||
+	    mount("pinfold", rundir->pins, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") < 0)
+		return fail_errno(error, "cannot mount bpffs at %s", rundir->pins);
+	return 0;
+}
+
 int rundir_create(struct rundir *rundir, struct error *error)
 {
 	char path[] = HOST_RUN_DIR "/" AGENT_PREFIX "XXXXXX";
@@ -50,11 +67,18 @@ int rundir_create(struct rundir *rundir, struct error *error)
 	code = creating < 0 ? creating : mkdtemp(path) ? claim(rundir, path) : last_error();
 	if (code < 0)
 		return fail_code(error, code, "cannot create a directory in " HOST_RUN_DIR);
-	/* A bpffs of its own works whether or not the host has mounted one. */
-	if (mkdir(rundir->pins, 0700) < 0 ||
-	    mount("pinfold", rundir->pins, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") < 0)
-		return fail_errno(error, "cannot mount bpffs at %s", rundir->pins);
-	return 0;
+	return mount_pins(rundir, error);
+}
+
+int rundir_claim(struct rundir *rundir, const char *path, struct error *error)
+{
+	AUTO_FREE char *parent = path_parent(path);
+	int code = make_directories(parent, 0755) ?: make_directories(path, 0700) ?: claim(rundir, path);
+
+	if (code == -EWOULDBLOCK)
+		return fail(error, code, "another agent is running; it holds %s", path);
+	return code < 0 ? fail_code(error, code, "cannot create %s", path)
+			: mount_pins(rundir, error);
 }
 
 /* A cgroup's path means nothing in another cgroup namespace. */
@@ -71,16 +95,27 @@ static char *note_path(const struct rundir *rundir, const char *name)
 	return rundir->path ? format_text("%s/%s" NOTE_SUFFIX, rundir->path, name) : NULL;
 }
 
+/* Takes the reference to `value`. A reader finds the old file or the new one, never a part. */
+static int write_json(const char *directory, const char *name, json_t *value, struct error *error)
+{
+	AUTO_FREE char *path = path_join(directory, name), *draft = path_join(directory, "draft"),
+		       *text = must(json_dumps(value, JSON_COMPACT));
+	AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int code = fd < 0 ? last_error() : write_all(fd, text, strlen(text));
+
+	json_decref(value);
+	if (code == 0 && rename(draft, path) < 0)
+		code = last_error();
+	return code < 0 ? fail_code(error, code, "cannot write %s", path) : 0;
+}
+
 int rundir_add_note(const struct rundir *rundir, const char *name, json_t *note,
 		    struct error *error)
 {
-	AUTO_FREE char *path = note_path(rundir, name);
-	json_auto_t *owned = must(note);
+	AUTO_FREE char *file = format_text("%s" NOTE_SUFFIX, name);
 
-	json_object_set_new(owned, "namespace", json_integer(cgroup_namespace()));
-	return path && json_dump_file(owned, path, JSON_COMPACT) < 0
-		       ? fail_errno(error, "cannot write %s", path)
-		       : 0;
+	json_object_set_new(note, "namespace", json_integer(cgroup_namespace()));
+	return rundir->path ? write_json(rundir->path, file, json_incref(note), error) : 0;
 }
 
 void rundir_remove_note(const struct rundir *rundir, const char *name)
@@ -91,26 +126,35 @@ void rundir_remove_note(const struct rundir *rundir, const char *name)
 		unlink(path);
 }
 
-static strings list(const char *directory, const char *prefix, const char *suffix)
+strings rundir_notes(const struct rundir *rundir)
 {
-	AUTO_DIR DIR *dir = opendir(directory);
-	const struct dirent *entry;
-	strings paths = { 0 };
+	return directory_entries(rundir->path, "", NOTE_SUFFIX);
+}
 
-	while (dir && (entry = readdir(dir)))
-		if (entry->d_name[0] != '.' && starts_with(entry->d_name, prefix) &&
-		    ends_with(entry->d_name, suffix))
-			vec_push(&paths, path_join(directory, entry->d_name));
-	return paths;
+int rundir_note_level(const struct rundir *rundir, enum level level, struct error *error)
+{
+	return write_json(rundir->path, LEVEL_FILE, json_pack("[s]", level_names[level]), error);
+}
+
+int rundir_inherited_level(const struct rundir *rundir)
+{
+	AUTO_FREE char *path = path_join(rundir->path, LEVEL_FILE);
+	AUTO_STRINGS strings notes = rundir_notes(rundir);
+	json_auto_t *level = notes.count || kernel_is_awaiting(rundir->pins)
+				     ? json_load_file(path, 0, NULL)
+				     : NULL;
+
+	return find_name(level_names, LEVEL_COUNT, json_string_value(json_array_get(level, 0)));
 }
 
 /* Other sandboxes' namespaces have copies of the mount, so unmounting alone would not do it. */
 void rundir_unpin(const struct rundir *rundir)
 {
-	AUTO_STRINGS strings pins = list(rundir->pins, "", "");
+	AUTO_STRINGS strings pins = directory_entries(rundir->pins, "", "");
 
 	vec_each(pin, &pins)
-		unlink(*pin);
+		if (unlink(*pin) < 0 && errno == EISDIR)
+			remove_tree(*pin);
 }
 
 void rundir_remove(struct rundir *rundir)
@@ -119,8 +163,8 @@ void rundir_remove(struct rundir *rundir)
 
 	if (!rundir->path)
 		return;
-	notes = list(rundir->path, "", NOTE_SUFFIX);
-	if (!notes.count) {
+	notes = rundir_notes(rundir);
+	if (!notes.count && !rundir->stays) {
 		rundir_unpin(rundir);
 		umount2(rundir->pins, MNT_DETACH | UMOUNT_NOFOLLOW);
 		remove_tree(rundir->path);
@@ -160,19 +204,36 @@ static void remove_v1_cgroups(const json_t *note, const char *name)
 	size_t index;
 
 	json_array_foreach(json_object_get(note, "v1Parents"), index, parent) {
-		AUTO_FREE char *path = path_join(json_string_value(parent), name);
+		AUTO_FREE char *path =
+			json_is_string(parent) ? path_join(json_string_value(parent), name) : NULL;
 
-		rmdir(path);
+		if (path)
+			rmdir(path);
 	}
 }
 
-void rundir_remove_tmpdir(const json_t *note)
+/* The client has named the path, so it is reached with that user's rights and no others. */
+static _Noreturn void remove_as_owner(const char *tmpdir, uid_t uid, gid_t gid)
+{
+	close_other_fds(NULL, 0);
+	if (geteuid() != uid && (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
+				 setresuid(uid, uid, uid) < 0))
+		_exit(1);
+	_exit(remove_tree(tmpdir) < 0);
+}
+
+void rundir_remove_tmpdir(const json_t *note, bool in_background)
 {
 	AUTO_FREE char *tmpdir = json_get_bytes(note, "tmpdir");
+	pid_t child = tmpdir ? fork() : -1;
 
-	if (tmpdir)
-		remove_tree_as(tmpdir, (uid_t)json_get_integer(note, "uid"),
-			       (gid_t)json_get_integer(note, "gid"));
+	if (child == 0 && in_background && fork() > 0)
+		_exit(0);
+	if (child == 0)
+		remove_as_owner(tmpdir, (uid_t)json_get_integer(note, "uid"),
+				(gid_t)json_get_integer(note, "gid"));
+	if (child > 0)
+		wait_for(child);
 }
 
 /* Returns whether nothing is left of the sandbox. A note that cannot be read had no cgroup yet. */
@@ -193,17 +254,23 @@ static bool end_abandoned(const struct rundir *rundir, const char *file)
 	code = cgroup_open(&cgroup, path);
 	key = cgroup.id;
 	if (code != -ENOENT &&
-	    (code < 0 || cgroup_empty(&cgroup) < 0 || cgroup_remove(&cgroup) < 0))
+	    (code < 0 || cgroup_empty(&cgroup, CGROUP_DYING_MS) < 0 || cgroup_remove(&cgroup) < 0))
 		return false;
 	remove_v1_cgroups(note, basename(relative));
-	rundir_remove_tmpdir(note);
+	rundir_remove_tmpdir(note, false);
 	log_abandoned(note, kernel_abandoned_events(rundir->pins, key));
 	return true;
 }
 
+void rundir_end_abandoned(const struct rundir *rundir, const char *file)
+{
+	if (end_abandoned(rundir, file))
+		unlink(file);
+}
+
 void rundir_sweep(void)
 {
-	AUTO_STRINGS strings agents = list(HOST_RUN_DIR, AGENT_PREFIX, "");
+	AUTO_STRINGS strings agents = directory_entries(HOST_RUN_DIR, AGENT_PREFIX, "");
 
 	vec_each(agent, &agents) {
 		AUTO_CLOSE int sweeping = take_lock(HOST_RUN_DIR, LOCK_EX);
@@ -213,10 +280,9 @@ void rundir_sweep(void)
 		if (sweeping < 0 || claim(&dead, *agent) < 0)
 			continue;
 		release_fd(&sweeping);
-		notes = list(dead.path, "", NOTE_SUFFIX);
+		notes = rundir_notes(&dead);
 		vec_each(note, &notes)
-			if (end_abandoned(&dead, *note))
-				unlink(*note);
+			rundir_end_abandoned(&dead, *note);
 		rundir_remove(&dead);
 	}
 }

@@ -1,27 +1,30 @@
-/* One sandbox as the agent sees it, from `create` to `finish`. */
+/* One sandbox as the agent sees it, from its creation to its end. */
 #pragma once
 
-#include "daemon/agent.h"
+#include "daemon/client.h"
 #include "daemon/limits.h"
 #include "daemon/resolver.h"
+#include "kernel/census.h"
 #include "policy/syscalls.h"
-
-struct request {
-	json_t *body;
-	int fd; /* the descriptor that came with it, or -1; a handler may take it */
-	json_t *reply;
-	struct error error;
-};
+#include "policy/watched.h"
 
 struct session {
 	struct agent *agent;
+	struct requester
+		*client; /* NULL for a workload, and while `run` has not found the new agent */
 	char *id;
-	json_t *start;	/* the members of tool_execution_start, until the tool has started */
-	json_t *tmpdir; /* its path and its owner, as a note has them */
+	uid_t owner;
+	json_t *note;	  /* what the next agent needs; see session_save() */
+	json_t *workload; /* the note's member that says what was attached, or NULL */
+	json_t *start;	  /* the members of tool_execution_start, until the tool has started */
 	pid_t tool;
 	int64_t started_ms;
+	json_t *outcome;      /* set once it is to end */
+	bool adopted;	      /* from an earlier agent */
+	int64_t tool_seen_ms; /* while it has no client */
 
 	struct rules rules;
+	struct watched watched;
 	struct filter filter;
 	bool mounts; /* masks and read-only mounts refuse things too */
 	int landlock_abi;
@@ -31,19 +34,59 @@ struct session {
 	struct resolver resolver;
 
 	struct journal journal;
+	struct outlet copy;   /* for --events */
+	bool has_news;	      /* records from the ring buffer are pending */
 	VEC(char) last_event; /* if it was a denial */
 	json_t *last_record;  /* the one that it gave */
 	struct logged_bites bites;
 	uint64_t kernel_losses; /* those that have been logged */
+	uint64_t logged_cursor; /* an earlier agent has logged its events up to here */
 };
 
-int session_create(struct agent *agent, struct request *request);
-int session_admit(struct agent *agent, struct request *request);
-int session_kill(struct agent *agent, struct request *request);
-int session_finish(struct agent *agent, struct request *request);
+/* Takes the reference to `note`, which has `owner` and `creation`, the request to create it. */
+struct session *session_new(struct agent *agent, json_t *note);
+
+/* Forgets it, and changes nothing on the host. */
+void session_free(struct session **owner);
+
+/* Writes its note, so that the next agent can carry on or clean up. */
+int session_save(const struct session *session, struct error *error);
+
+/*
+ * Puts the rules of a creation request in force, in place of any that were. `inside` is a process
+ * that has the sandbox's network namespace.
+ */
+int session_confine(struct session *session, json_t *creation, pid_t inside, uint32_t flags,
+		    struct error *error);
+
+/* Takes the reference to `members`. Fails if the log is required and cannot take the record. */
+int session_log(struct session *session, enum record_type type, json_t *members,
+		struct error *error);
+int session_log_created(struct session *session, struct error *error);
+
+/* launches.c: the requests of `run`. */
+int session_create(struct requester *client, struct request *request);
+int session_admit(struct requester *client, struct request *request);
+int session_resume(struct requester *client, struct request *request);
+
+/* ending.c */
+int session_kill(struct requester *client, struct request *request);
+int session_finish(struct requester *client, struct request *request);
+int session_kill_tasks(const struct session *session, struct error *error);
 
 /* For a client that has gone without finishing. */
-void session_abandon(struct agent *agent);
+void session_abandon(struct session *session);
 
-void session_on_event(struct session *session, const struct event *event, size_t size);
+/* Lets go of a workload, and frees the session. */
+void session_detach(struct session *session, const char *reason);
+
+/* May end and free the session. */
 void session_tick(struct session *session);
+
+/* recording.c */
+void session_on_event(struct session *session, const struct event *event, size_t size);
+void session_log_counts(struct session *session);
+struct sandbox session_counts(const struct session *session);
+
+/* adoption.c: takes over the sandboxes of the daemon's predecessor. */
+void sessions_adopt(struct agent *agent);

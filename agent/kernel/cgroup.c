@@ -17,8 +17,6 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-#define DYING_MS 10000
-
 static char *mount_in(const char *table, const char *root, const char *controller)
 {
 	AUTO_FILE FILE *mounts = setmntent(table, "re");
@@ -118,20 +116,36 @@ static bool is_empty(int events)
 	return pread(events, text, sizeof(text) - 1, 0) > 0 && strstr(text, "populated 0");
 }
 
-int cgroup_empty(const struct cgroup *cgroup)
+int cgroup_empty(const struct cgroup *cgroup, int patience_ms)
 {
 	AUTO_CLOSE int events = openat(cgroup->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
-	int64_t deadline = monotonic_ms() + DYING_MS;
+	int64_t deadline = monotonic_ms() + patience_ms;
 	int code = events < 0 ? last_error() : 0;
 
+	if (code == -ENOENT)
+		return 0;
 	while (code == 0 && !is_empty(events)) {
-		code = monotonic_ms() < deadline ? write_setting(cgroup->fd, "cgroup.kill", "1")
-						 : -EBUSY;
+		code = write_setting(cgroup->fd, "cgroup.kill", "1");
+		if (code == 0 && monotonic_ms() >= deadline)
+			return -EBUSY;
 		/* The kernel spaces its notices 10 ms apart, which is longer than most tasks take
 		 * to die. */
 		poll(&(struct pollfd){ events, POLLPRI }, 1, 2);
 	}
 	return code;
+}
+
+bool cgroup_is_gone(const struct cgroup *cgroup)
+{
+	return !cgroup->path || faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) < 0;
+}
+
+bool cgroup_is_populated(const struct cgroup *cgroup)
+{
+	AUTO_CLOSE int events =
+		cgroup->path ? openat(cgroup->fd, "cgroup.events", O_RDONLY | O_CLOEXEC) : -1;
+
+	return events >= 0 && !is_empty(events);
 }
 
 static int remove_if_directory(const char *path, const struct stat *status, int type,
@@ -143,7 +157,7 @@ static int remove_if_directory(const char *path, const struct stat *status, int 
 /* Cgroups that were made beneath it go too. */
 int cgroup_remove(struct cgroup *cgroup)
 {
-	int code = cgroup->path && rmdir(cgroup->path) < 0 ? last_error() : 0;
+	int code = !cgroup_is_gone(cgroup) && rmdir(cgroup->path) < 0 ? last_error() : 0;
 
 	if (code == -EBUSY && nftw(cgroup->path, remove_if_directory, 8, FTW_DEPTH | FTW_PHYS) == 0)
 		code = 0;

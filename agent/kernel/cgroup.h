@@ -29,7 +29,11 @@ int cgroup_admit(const struct cgroup *cgroup, pid_t pid);
 pid_t cgroup_fork(const struct cgroup *cgroup);
 
 /* Kills every task in the subtree, and waits until there is none. -EBUSY if some will not die. */
-int cgroup_empty(const struct cgroup *cgroup);
+int cgroup_empty(const struct cgroup *cgroup, int patience_ms);
+#define CGROUP_DYING_MS 10000
+
+bool cgroup_is_gone(const struct cgroup *cgroup);
+bool cgroup_is_populated(const struct cgroup *cgroup);
 
 /* Removes an empty cgroup, and closes it. */
 int cgroup_remove(struct cgroup *cgroup);

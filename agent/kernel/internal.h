@@ -1,4 +1,4 @@
-/* What loading the programs and filling their maps share. */
+/* What loading the programs, filling their maps and reading their events share. */
 #pragma once
 
 #include <bpf/bpf.h>
@@ -7,14 +7,56 @@
 #include "kernel/kernel.h"
 #include "pinfold.skel.h"
 
+struct program {
+	const struct bpf_program *source;
+	int fd;
+};
+
+struct ring {
+	uint64_t *consumed; /* a page of its own, which the kernel reads */
+	uint64_t *produced; /* a page, which the data follows twice over */
+	size_t size;
+	uint64_t cursor;
+};
+
+/* A part of the `cells` map that is taken. */
+struct extent {
+	uint32_t first;
+	uint32_t count;
+	int64_t free_at_ms; /* 0 while a sandbox has it */
+};
+
 struct kernel {
 	struct btf *btf;
 	struct kernel_options options;
 	struct pinfold_bpf *skeleton;
-	struct ring_buffer *events;
-	int batch;
-	uint32_t cells_used;
+	VEC(struct program) programs;
+	struct ring ring;
+	VEC(struct extent) extents; /* in order */
 };
+
+#define MAP_FD(kernel, name) bpf_map__fd((kernel)->skeleton->maps.name)
 
 /* Writes entries of an array that was made mappable, which is quicker than one call for each. */
 int map_write(const struct bpf_map *map, uint32_t first, const void *values, size_t count);
+
+bool is_for_cgroups(const struct bpf_program *program);
+
+/* pins.c */
+int pins_reuse_maps(struct kernel *kernel, struct error *error);
+bool pins_are_current(const struct kernel *kernel);
+int pins_open_programs(struct kernel *kernel, struct error *error);
+int pins_install(struct kernel *kernel, struct error *error);
+
+/* events.c */
+int ring_open(struct ring *ring, int map, size_t size);
+void ring_close(struct ring *ring);
+
+/* cells.c */
+int cells_take(struct kernel *kernel, uint32_t count, uint32_t *first);
+void cells_give_back(struct kernel *kernel, uint32_t first, int64_t after_ms);
+void cells_find_taken(struct kernel *kernel);
+
+/* attach.c */
+int attach_programs(const struct kernel *kernel, const struct cgroup *cgroup,
+		    const struct attachment *attachment, bool fresh);

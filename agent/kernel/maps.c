@@ -4,9 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/path.h"
-#include "base/text.h"
 #include "kernel/internal.h"
+
+/* By then no program can still be reading an automaton that it had started on. */
+#define WALK_ENDED_MS 2000
 
 int map_write(const struct bpf_map *map, uint32_t first, const void *values, size_t count)
 {
@@ -45,8 +46,7 @@ int kernel_list(struct kernel *kernel, uint64_t key, enum network_list list,
 	struct network_key entry = network_key(key, list, range);
 	const uint8_t present = 1;
 
-	return bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.network), &entry, &present,
-				   BPF_ANY);
+	return bpf_map_update_elem(MAP_FD(kernel, network), &entry, &present, BPF_ANY);
 }
 
 void kernel_unlist(struct kernel *kernel, uint64_t key, enum network_list list,
@@ -54,68 +54,165 @@ void kernel_unlist(struct kernel *kernel, uint64_t key, enum network_list list,
 {
 	struct network_key entry = network_key(key, list, range);
 
-	bpf_map_delete_elem(bpf_map__fd(kernel->skeleton->maps.network), &entry);
+	bpf_map_delete_elem(MAP_FD(kernel, network), &entry);
 }
 
-static int add_rules(struct kernel *kernel, uint64_t key, const struct rules *rules)
+static int write_automata(struct kernel *kernel, const struct confinement *wanted,
+			  struct sandbox *sandbox)
 {
-	struct sandbox sandbox = { key, kernel->cells_used,
-				   rules->exec_rules ? SANDBOX_EXEC_RULES : 0,
-				   rules->limits[LIMIT_DISK], rules->limits[LIMIT_FILES] };
+	const struct automaton *first = &wanted->rules->automaton,
+			       *second = wanted->watched ? &wanted->watched->automaton : NULL;
+	int code;
+
+	/* Below `lsm` no program judges the paths of files. */
+	if (!kernel->options.lsm && sandbox->key != PATTERNS_KEY)
+		return 0;
+	sandbox->cell_count = (uint32_t)(first->cells.count + (second ? second->cells.count : 0));
+	code = cells_take(kernel, sandbox->cell_count, &sandbox->first_cell);
+	if (code < 0)
+		return code;
+	sandbox->watched_cell = sandbox->first_cell + (second ? (uint32_t)first->cells.count : 0);
+	code = map_write(kernel->skeleton->maps.cells, sandbox->first_cell, first->cells.items,
+			 first->cells.count);
+	if (code == 0 && second)
+		code = map_write(kernel->skeleton->maps.cells, sandbox->watched_cell,
+				 second->cells.items, second->cells.count);
+	if (code < 0)
+		cells_give_back(kernel, sandbox->first_cell, 0);
+	return code;
+}
+
+static int change_entry(const struct kernel *kernel, const struct sandbox *sandbox)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = sandbox, .ctx_size_in = sizeof(*sandbox));
+
+	vec_each(program, &kernel->programs)
+		if (program->source == kernel->skeleton->progs.command_change)
+			return bpf_prog_test_run_opts(program->fd, &run)
+				       ?: run.retval ? -ENOENT
+						     : 0;
+	return -EEXIST;
+}
+
+static int put_entry(struct kernel *kernel, uint64_t key, const struct confinement *wanted)
+{
+	const struct rules *rules = wanted->rules, *watched = wanted->watched;
+	struct sandbox before = kernel_sandbox_counts(kernel, key);
+	struct sandbox sandbox = {
+		key,
+		.flags = wanted->flags | (rules->exec_rules ? SANDBOX_EXEC_RULES : 0) |
+			 (watched ? SANDBOX_WATCHED : 0) |
+			 (watched && watched->exec_rules ? SANDBOX_WATCHED_EXEC_RULES : 0),
+		rules->limits[LIMIT_DISK],
+		rules->limits[LIMIT_FILES],
+	};
+	int code = write_automata(kernel, wanted, &sandbox);
+
+	if (code < 0)
+		return code;
+	code = before.key ? change_entry(kernel, &sandbox)
+			  : bpf_map_update_elem(MAP_FD(kernel, sandboxes), &key, &sandbox,
+						BPF_NOEXIST);
+	if (code < 0 && sandbox.cell_count)
+		cells_give_back(kernel, sandbox.first_cell, 0);
+	if (code == 0 && before.cell_count)
+		cells_give_back(kernel, before.first_cell, WALK_ENDED_MS);
+	return code;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct network_key));
+}
+
+/* Takes off the lists what `old` has and `new` has not: either its denials, or all else. */
+static void unlist_outdated(struct kernel *kernel, uint64_t key, const struct rules *old,
+			    const struct rules *new, bool denials)
+{
+	AUTO_FREE struct network_key *kept = zalloc(sizeof(*kept) * (new->network.count + 1));
+	size_t count = 0;
+
+	vec_each(rule, &new->network)
+		kept[count++] = network_key(key, rule->list, &rule->range);
+	qsort(kept, count, sizeof(*kept), compare_keys);
+	vec_each(rule, &old->network) {
+		struct network_key entry = network_key(key, rule->list, &rule->range);
+
+		if (denials == (rule->list == NETWORK_DENIED) &&
+		    !bsearch(&entry, kept, count, sizeof(*kept), compare_keys))
+			kernel_unlist(kernel, key, rule->list, &rule->range);
+	}
+}
+
+static int list_rules(struct kernel *kernel, uint64_t key, const struct rules *rules, bool denials)
+{
 	int code = 0;
 
-	if (kernel->options.lsm)
-		code = map_write(kernel->skeleton->maps.cells, sandbox.first_cell,
-				 rules->automaton.cells.items, rules->automaton.cells.count);
-	if (code == 0)
-		kernel->cells_used += (uint32_t)rules->automaton.cells.count;
 	vec_each(rule, &rules->network)
-		code = code < 0 ? code : kernel_list(kernel, key, rule->list, &rule->range);
-	return code < 0 ? code
-			: bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.sandboxes), &key,
-					      &sandbox, BPF_NOEXIST);
+		if (code == 0 && denials == (rule->list == NETWORK_DENIED))
+			code = kernel_list(kernel, key, rule->list, &rule->range);
+	return code;
 }
 
-/* Attached this way rather than through a link, a program lives as long as the cgroup does. */
-static int attach_to_cgroup(const struct kernel *kernel, const struct cgroup *cgroup,
-			    const struct attachment *attachment)
+/* In this order nothing passes, at any moment, that both the old and the new rules refuse. */
+static int put_network(struct kernel *kernel, uint64_t key, const struct confinement *wanted)
 {
-	struct bpf_program *program;
+	int code = list_rules(kernel, key, wanted->rules, true);
 
-	bpf_object__for_each_program(program, kernel->skeleton->obj) {
-		int code = 0;
-
-		if (starts_with(bpf_program__section_name(program), "cgroup"))
-			code = bpf_prog_attach(bpf_program__fd(program), cgroup->fd,
-					       bpf_program__expected_attach_type(program),
-					       BPF_F_ALLOW_MULTI);
-		if (code < 0)
-			return code;
+	if (code == 0)
+		code = list_rules(kernel, key, wanted->rules, false);
+	if (code == 0 && wanted->replaced) {
+		unlist_outdated(kernel, key, wanted->replaced, wanted->rules, false);
+		unlist_outdated(kernel, key, wanted->replaced, wanted->rules, true);
 	}
-	return bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.attachments), &cgroup->id,
-				   attachment, BPF_ANY);
+	return code;
 }
 
-int kernel_confine(struct kernel *kernel, const struct cgroup *cgroup, const struct rules *rules,
-		   struct attachment attachment, struct error *error)
+int kernel_confine(struct kernel *kernel, const struct cgroup *cgroup,
+		   const struct confinement *wanted, struct error *error)
 {
-	int code = add_rules(kernel, cgroup->id, rules);
+	struct attachment attachment = wanted->attachment;
+	int code = put_network(kernel, cgroup->id, wanted);
 
+	if (code == 0 && !wanted->inherited)
+		code = put_entry(kernel, cgroup->id, wanted);
 	if (code < 0)
 		return fail_code(error, code, "cannot give the rules to the kernel");
 	attachment.key = cgroup->id;
-	attachment.bytes_per_second = (uint64_t)rules->limits[LIMIT_BANDWIDTH];
-	code = attach_to_cgroup(kernel, cgroup, &attachment);
+	attachment.bytes_per_second = (uint64_t)wanted->rules->limits[LIMIT_BANDWIDTH];
+	code = attach_programs(kernel, cgroup, &attachment, wanted->fresh);
 	return code < 0 ? fail_code(error, code, "cannot attach the socket programs to %s",
 				    cgroup->path)
 			: 0;
+}
+
+int kernel_await_cgroups(struct kernel *kernel, const struct rules *patterns, struct error *error)
+{
+	int code = 0;
+
+	if (patterns->paths.count)
+		code = put_entry(kernel, PATTERNS_KEY, &(struct confinement){ patterns });
+	else
+		kernel_release(kernel, PATTERNS_KEY, patterns);
+	return code < 0 ? fail_code(error, code, "cannot give the workloads' names to the kernel")
+			: 0;
+}
+
+bool kernel_next_arrival(const struct kernel *kernel, struct arrival *next)
+{
+	return bpf_map_get_next_key(MAP_FD(kernel, arrivals), NULL, next) == 0;
+}
+
+void kernel_forget_arrival(const struct kernel *kernel, const struct arrival *arrival)
+{
+	bpf_map_delete_elem(MAP_FD(kernel, arrivals), arrival);
 }
 
 struct sandbox kernel_sandbox_counts(const struct kernel *kernel, uint64_t key)
 {
 	struct sandbox sandbox = { 0 };
 
-	bpf_map_lookup_elem(bpf_map__fd(kernel->skeleton->maps.sandboxes), &key, &sandbox);
+	bpf_map_lookup_elem(MAP_FD(kernel, sandboxes), &key, &sandbox);
 	return sandbox;
 }
 
@@ -123,33 +220,26 @@ void kernel_release(struct kernel *kernel, uint64_t key, const struct rules *rul
 {
 	struct sandbox sandbox = kernel_sandbox_counts(kernel, key);
 
-	bpf_map_delete_elem(bpf_map__fd(kernel->skeleton->maps.sandboxes), &key);
+	bpf_map_delete_elem(MAP_FD(kernel, sandboxes), &key);
 	vec_each(rule, &rules->network)
 		kernel_unlist(kernel, key, rule->list, &rule->range);
-	/* Cells are handed out like a stack, which is enough for one sandbox at a time. */
-	if (sandbox.key && sandbox.first_cell + rules->automaton.cells.count == kernel->cells_used)
-		kernel->cells_used = sandbox.first_cell;
+	if (sandbox.cell_count)
+		cells_give_back(kernel, sandbox.first_cell,
+				sandbox.flags & SANDBOX_ATTACHED || key == PATTERNS_KEY
+					? WALK_ENDED_MS
+					: 0);
 }
 
-static int count_event(void *count, void *data, size_t size)
+void kernel_unlist_all(struct kernel *kernel, uint64_t key)
 {
-	++*(uint64_t *)count;
-	return 0;
-}
+	VEC(struct network_key) found = { 0 };
+	struct network_key entry;
 
-uint64_t kernel_abandoned_events(const char *pins, uint64_t key)
-{
-	AUTO_FREE char *events_path = path_join(pins, "events"),
-		       *sandboxes_path = path_join(pins, "sandboxes");
-	AUTO_CLOSE int events = bpf_obj_get(events_path), sandboxes = bpf_obj_get(sandboxes_path);
-	struct sandbox sandbox = { 0 };
-	struct ring_buffer *ring;
-
-	if (events < 0 || bpf_map_lookup_elem(sandboxes, &key, &sandbox) < 0)
-		return 0;
-	ring = ring_buffer__new(events, count_event, &sandbox.lost, NULL);
-	if (ring)
-		ring_buffer__consume(ring);
-	ring_buffer__free(ring);
-	return sandbox.lost;
+	for (void *last = NULL; bpf_map_get_next_key(MAP_FD(kernel, network), last, &entry) == 0;
+	     last = &entry)
+		if (entry.sandbox[0] == (uint32_t)key && entry.sandbox[1] == key >> 32)
+			vec_push(&found, entry);
+	vec_each(own, &found)
+		bpf_map_delete_elem(MAP_FD(kernel, network), own);
+	free(found.items);
 }

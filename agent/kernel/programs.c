@@ -1,16 +1,15 @@
-/* Picks the programs that a level needs, and loads, attaches and pins them. */
+/* Picks the programs that a level needs, and loads them. */
 #include <bpf/btf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/path.h"
 #include "base/text.h"
 #include "kernel/hooks.h"
 #include "kernel/internal.h"
 #include "landlock.h"
 
-#define EVENT_BATCH 4096
 #define MAX_CHARGED_INODES (1 << 20)
 
 const char *const collector_names[COLLECTOR_COUNT] = { "tracepoints", "fexit", "sys_exit" };
@@ -36,7 +35,11 @@ int kernel_open(struct kernel **kernel, struct error *error)
 
 void kernel_unload(struct kernel *kernel)
 {
-	ring_buffer__free(kernel->events);
+	ring_close(&kernel->ring);
+	vec_each(program, &kernel->programs)
+		release_fd(&program->fd);
+	free(kernel->programs.items);
+	free(kernel->extents.items);
 	pinfold_bpf__destroy(kernel->skeleton);
 	*kernel = (struct kernel){ .btf = kernel->btf };
 }
@@ -71,9 +74,15 @@ static int check_loadable(const struct kernel *kernel, enum bpf_prog_type type,
 static bool is_wanted(const struct kernel_options *options, bool watching_calls, const char *name)
 {
 	if (!strcmp(name, "enforce_file_fcntl"))
-		return options->lsm && landlock_abi() < LANDLOCK_ABI_SCOPES;
+		return options->lsm && (options->host_wide || landlock_abi() < LANDLOCK_ABI_SCOPES);
 	if (starts_with(name, "enforce_"))
 		return options->lsm;
+	if (starts_with(name, "guard_"))
+		return options->lsm && options->host_wide;
+	if (starts_with(name, "workload_") || starts_with(name, "command_"))
+		return options->host_wide;
+	if (starts_with(name, "success_"))
+		return !options->lsm && options->watches;
 	if (starts_with(name, "quota_"))
 		return options->lsm && options->quotas;
 	if (starts_with(name, "collect_"))
@@ -85,12 +94,12 @@ static bool is_wanted(const struct kernel_options *options, bool watching_calls,
 	return true;
 }
 
-static bool is_for_cgroups(const struct bpf_program *program)
+bool is_for_cgroups(const struct bpf_program *program)
 {
 	return starts_with(bpf_program__section_name(program), "cgroup");
 }
 
-static int select_programs(const struct kernel *kernel, struct error *error)
+static int select_programs(struct kernel *kernel, struct error *error)
 {
 	/* sys_exit costs every syscall on the host. Below `lsm` it is all that sees what mounts
 	 * refuse. */
@@ -99,13 +108,17 @@ static int select_programs(const struct kernel *kernel, struct error *error)
 	struct bpf_program *program;
 
 	kernel->skeleton->rodata->watching_calls = watching_calls;
+	kernel->skeleton->rodata->watching_successes =
+		!kernel->options.lsm && kernel->options.watches;
+	kernel->skeleton->rodata->host_wide = kernel->options.host_wide;
+	kernel->skeleton->rodata->landlock_scopes = landlock_abi() >= LANDLOCK_ABI_SCOPES;
 	kernel->skeleton->rodata->setattr_has_idmap =
 		kernel->options.lsm && hook_setattr_has_idmap(kernel->btf);
 	bpf_object__for_each_program(program, kernel->skeleton->obj) {
 		const char *section = bpf_program__section_name(program);
 		bool wanted =
 			is_wanted(&kernel->options, watching_calls, bpf_program__name(program));
-		enum hook_state state = wanted && !is_for_cgroups(program)
+		enum hook_state state = wanted && strchr(section, '/') && !is_for_cgroups(program)
 						? hook_state(kernel->btf, section)
 						: HOOK_USABLE;
 
@@ -115,53 +128,48 @@ static int select_programs(const struct kernel *kernel, struct error *error)
 							  : "has changed the arguments of",
 				    section);
 		bpf_program__set_autoload(program, wanted && state == HOOK_USABLE);
+		if (bpf_program__autoload(program))
+			vec_push(&kernel->programs, { program, -1 });
 	}
 	return 0;
 }
 
-static int pin(const struct kernel *kernel, int fd, const char *name, struct error *error)
+static void set_sizes(const struct kernel *kernel)
 {
-	AUTO_FREE char *path = path_join(kernel->options.pins, name);
+	const struct kernel_options *options = &kernel->options;
 
-	return bpf_obj_pin(fd, path) < 0 ? fail_errno(error, "cannot pin %s", path) : 0;
-}
-
-/*
- * A pinned link stays attached whatever becomes of this process, and keeps its maps alive. The pin
- * is its only reference: closing the last descriptor would wait for the kernel to detach it, which
- * takes a grace period for each link, whereas unpinning leaves that to a kernel worker.
- */
-static int attach_programs(struct kernel *kernel, struct error *error)
-{
-	struct bpf_program *program;
-
-	bpf_object__for_each_program(program, kernel->skeleton->obj) {
-		struct bpf_link *link;
-		int code;
-
-		if (!bpf_program__autoload(program) || is_for_cgroups(program))
-			continue;
-		link = bpf_program__attach(program);
-		if (!link)
-			return fail_errno(error, "cannot attach to %s",
-					  bpf_program__section_name(program));
-		code = pin(kernel, bpf_link__fd(link), bpf_program__name(program), error);
-		bpf_link__destroy(link);
-		if (code < 0)
-			return code;
+	bpf_map__set_max_entries(kernel->skeleton->maps.sandboxes, options->sandboxes);
+	bpf_map__set_max_entries(kernel->skeleton->maps.cells, options->cells);
+	bpf_map__set_max_entries(kernel->skeleton->maps.charges,
+				 options->lsm && options->quotas ? MAX_CHARGED_INODES : 1);
+	if (!options->host_wide) {
+		bpf_map__set_max_entries(kernel->skeleton->maps.arrivals, 1);
+		bpf_map__set_max_entries(kernel->skeleton->maps.launchers, 1);
 	}
-	if (pin(kernel, bpf_map__fd(kernel->skeleton->maps.events), "events", error) < 0)
-		return -EIO;
-	return pin(kernel, bpf_map__fd(kernel->skeleton->maps.sandboxes), "sandboxes", error);
 }
 
-/* An error ends libbpf's loop after this event, which is how a flood is cut into batches. */
-static int take_event(void *context, void *data, size_t size)
+/* With `pinned`, the programs are in the kernel already, and only the maps are wanted. */
+static int load_object(struct kernel *kernel, bool pinned, struct error *error)
 {
-	struct kernel *kernel = context;
+	int code;
 
-	kernel->options.on_event(kernel->options.owner, data, size);
-	return ++kernel->batch < EVENT_BATCH ? 0 : -EAGAIN;
+	vec_each(program, &kernel->programs)
+		bpf_program__set_autoload((struct bpf_program *)program->source, !pinned);
+	code = pinfold_bpf__load(kernel->skeleton);
+	if (code < 0)
+		return fail_code(error, code,
+				 "cannot load the BPF programs (PINFOLD_DEBUG=1 shows why)");
+	code = map_write(kernel->skeleton->maps.calls, 0, kernel->options.calls, CALL_SHAPES);
+	if (code == 0)
+		code = ring_open(&kernel->ring, MAP_FD(kernel, events), EVENT_RING_BYTES);
+	if (code < 0)
+		return fail_code(error, code, "cannot map the kernel's tables");
+	cells_find_taken(kernel);
+	if (pinned)
+		return pins_open_programs(kernel, error);
+	vec_each(program, &kernel->programs)
+		program->fd = fcntl(bpf_program__fd(program->source), F_DUPFD_CLOEXEC, 0);
+	return pins_install(kernel, error);
 }
 
 static int load(struct kernel *kernel, struct error *error)
@@ -183,21 +191,11 @@ static int load(struct kernel *kernel, struct error *error)
 	code = select_programs(kernel, error);
 	if (code < 0)
 		return code;
-	bpf_map__set_max_entries(kernel->skeleton->maps.sandboxes, options->sandboxes);
-	bpf_map__set_max_entries(kernel->skeleton->maps.cells, options->lsm ? options->cells : 1);
-	bpf_map__set_max_entries(kernel->skeleton->maps.charges,
-				 options->lsm && options->quotas ? MAX_CHARGED_INODES : 1);
-	code = pinfold_bpf__load(kernel->skeleton);
-	if (code < 0)
-		return fail_code(error, code,
-				 "cannot load the BPF programs (PINFOLD_DEBUG=1 shows why)");
-	code = map_write(kernel->skeleton->maps.calls, 0, options->calls, CALL_SHAPES);
-	if (code < 0)
-		return fail_code(error, code, "cannot fill the table of syscalls");
-	kernel->events = ring_buffer__new(bpf_map__fd(kernel->skeleton->maps.events), take_event,
-					  kernel, NULL);
-	return kernel->events ? attach_programs(kernel, error)
-			      : fail_errno(error, "cannot open the ring buffer");
+	set_sizes(kernel);
+	code = options->host_wide ? pins_reuse_maps(kernel, error) : 0;
+	return code < 0
+		       ? code
+		       : load_object(kernel, options->host_wide && pins_are_current(kernel), error);
 }
 
 int kernel_load(struct kernel *kernel, const struct kernel_options *options, struct error *error)
@@ -211,29 +209,15 @@ int kernel_load(struct kernel *kernel, const struct kernel_options *options, str
 	return code;
 }
 
-int kernel_event_fd(const struct kernel *kernel)
-{
-	return ring_buffer__epoll_fd(kernel->events);
-}
-
-int kernel_read_events(struct kernel *kernel)
-{
-	kernel->batch = 0;
-	ring_buffer__consume(kernel->events);
-	return kernel->batch;
-}
-
 uint64_t kernel_skipped_runs(const struct kernel *kernel)
 {
-	struct bpf_program *program;
 	uint64_t skipped = 0;
 
-	bpf_object__for_each_program(program, kernel->skeleton->obj) {
+	vec_each(program, &kernel->programs) {
 		struct bpf_prog_info info = { 0 };
 		__u32 size = sizeof(info);
 
-		if (bpf_program__autoload(program) &&
-		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+		if (bpf_obj_get_info_by_fd(program->fd, &info, &size) == 0)
 			skipped += info.recursion_misses;
 	}
 	return skipped;

@@ -71,6 +71,15 @@ const struct gap_info gap_table[GAP_COUNT] = {
 	[GAP_IO_URING] = { "io-uring", "The policy allows io_uring",
 			   "what is done through a ring passes the syscall filter, its rules on socket families included",
 			   "remove io_uring from process.allowedSyscalls", LEVEL_LSM, true },
+	[GAP_AUDITED_PATHS] = { "audited-paths", "The policy has auditedPaths",
+				"access to them leaves no record", USE_ROOT, LEVEL_ROOTLESS, true },
+	[GAP_RUNNING] = { "running",
+			  "An attached workload's policy has a key that only a launch can apply",
+			  "its user, capabilities, denied syscalls and variables, and its limits on CPU, memory, processes and time have no effect",
+			  "set them where the workload is started", LEVEL_LSM, false },
+	[GAP_ATTACHED_FILES] = { "attached-files", "A running workload is attached",
+				 "only its IP network is confined: not its files, programs, unix sockets, signals or mounts, and it can leave its cgroup",
+				 "boot with bpf in the kernel's lsm= list", LEVEL_TRACE, false },
 };
 
 int gap_find(const char *name)

@@ -72,8 +72,7 @@ const struct key_info policy_keys[KEY_COUNT] = {
 	[KEY_DENIED_PATHS] = LIST("filesystem.deniedPaths", pattern_check),
 	[KEY_WRITE_DENIED_PATHS] = LIST("filesystem.writeDeniedPaths", pattern_check),
 	[KEY_PROTECT_GIT] = SCALAR("filesystem.protectGit", VALUE_BOOLEAN),
-	[KEY_AUDITED_PATHS] =
-		UNSUPPORTED("filesystem.auditedPaths", VALUE_TEXT, true, pattern_check),
+	[KEY_AUDITED_PATHS] = LIST("filesystem.auditedPaths", pattern_check),
 	[KEY_MAX_DISK_USAGE] = SCALAR("filesystem.maxDiskUsage", VALUE_SIZE),
 	[KEY_MAX_FILE_COUNT] = SCALAR("filesystem.maxFileCount", VALUE_COUNT),
 	[KEY_NETWORK_ENABLED] = SCALAR("network.enabled", VALUE_BOOLEAN),
@@ -157,12 +156,6 @@ int64_t policy_number(const struct policy *policy, enum key key)
 
 int policy_check_supported(const struct policy *policy, struct error *error)
 {
-	const struct entry *mode = policy_scalar(policy, KEY_MODE);
-
-	if (mode && strcmp(mode->text, "enforce") != 0)
-		return fail(error, -ENOTSUP,
-			    "%s: mode \"%s\" is not supported by this version of pinfold",
-			    mode->origin->name, mode->text);
 	for (enum key key = 0; key < KEY_COUNT; key++) {
 		const struct entry *entry = policy_scalar(policy, key);
 
@@ -173,4 +166,21 @@ int policy_check_supported(const struct policy *policy, struct error *error)
 				entry->origin->name, policy_keys[key].name);
 	}
 	return 0;
+}
+
+bool policy_observes(const struct policy *policy)
+{
+	const struct entry *mode = policy_scalar(policy, KEY_MODE);
+
+	return mode && !strcmp(mode->text, "observe");
+}
+
+int policy_check_baseline(const struct policy *policy, struct error *error)
+{
+	if (policy_observes(policy) || policy_scalar(policy, KEY_USER))
+		return fail(
+			error, -EINVAL,
+			"a baseline is always enforced and only takes away, so it cannot have %s",
+			policy_observes(policy) ? "mode \"observe\"" : policy_keys[KEY_USER].name);
+	return policy_check_supported(policy, error);
 }

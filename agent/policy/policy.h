@@ -83,6 +83,7 @@ struct origin {
 	char *name;
 	bool builtin;
 	bool flags;
+	bool baseline; /* it is part of the host's baseline, which only its own tolerance covers */
 	bool limits_ports; /* it has allowedPorts, which then applies to its own entries alone */
 	VEC(uint16_t) ports;
 };
@@ -121,6 +122,11 @@ int64_t policy_number(const struct policy *policy, enum key key);
 /* Fails if the policy uses a key that nothing enforces. */
 int policy_check_supported(const struct policy *policy, struct error *error);
 
+bool policy_observes(const struct policy *policy);
+
+/* Fails if the policy cannot serve as the host's baseline. */
+int policy_check_baseline(const struct policy *policy, struct error *error);
+
 /* Parses one file's text into an empty policy, and leaves `extends` unresolved. */
 int policy_parse(struct policy *policy, const char *text, size_t size, struct origin *origin,
 		 struct error *error);
@@ -134,3 +140,6 @@ strings policy_directories(const char *home);
 
 /* The merged policy, in a form that loads again with the same meaning. */
 json_t *policy_to_json(const struct policy *policy);
+
+/* The SHA-256 of that form, in hex. */
+json_t *policy_hash(const struct policy *policy);

@@ -1,4 +1,5 @@
 /* Writes a merged policy as JSON. */
+#include <sodium.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -105,4 +106,15 @@ json_t *policy_to_json(const struct policy *policy)
 		}
 	}
 	return root;
+}
+
+json_t *policy_hash(const struct policy *policy)
+{
+	json_auto_t *merged = policy_to_json(policy);
+	AUTO_FREE char *text = must(json_dumps(merged, JSON_COMPACT | JSON_SORT_KEYS));
+	unsigned char hash[crypto_hash_sha256_BYTES];
+	char hex[sizeof(hash) * 2 + 1];
+
+	crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+	return json_string(sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
 }

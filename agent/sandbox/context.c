@@ -209,4 +209,5 @@ void context_free(struct context *context)
 	free(context->workspace);
 	free(context->tmpdir);
 	free(context->descriptors.items);
+	strings_free(&context->protected);
 }

@@ -27,6 +27,7 @@ struct context {
 	char *workspace; /* NULL if the only candidate was too wide */
 	char *tmpdir;
 	VEC(int) descriptors; /* those above 2 that the tool keeps */
+	strings protected;    /* the daemon's own places */
 };
 
 /* The first step needs no policy, since the caller's home is where policies are looked up. */

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/pidfd.h>
@@ -22,6 +21,7 @@
 #include "base/units.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
+#include "sandbox/uplink.h"
 
 struct keeper {
 	const struct launch *launch;
@@ -33,6 +33,7 @@ struct keeper {
 	bool created;	 /* the agent knows the sandbox */
 	bool admitted;
 	bool timed_out;
+	struct uplink link;
 	struct error problem;
 };
 
@@ -51,17 +52,6 @@ static int make_tmpdir(const struct context *context, struct error *error)
 	return 0;
 }
 
-static json_t *policy_hash(const struct policy *policy)
-{
-	json_auto_t *merged = policy_to_json(policy);
-	AUTO_FREE char *text = must(json_dumps(merged, JSON_COMPACT | JSON_SORT_KEYS));
-	unsigned char hash[crypto_hash_sha256_BYTES];
-	char hex[sizeof(hash) * 2 + 1];
-
-	crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
-	return json_string(sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
-}
-
 static json_t *create_request(const struct launch *launch)
 {
 	const struct plan *plan = launch->plan;
@@ -72,17 +62,20 @@ static json_t *create_request(const struct launch *launch)
 	for (int gap = 0; gap < GAP_COUNT; gap++)
 		if (plan->gaps[gap].present)
 			json_array_append_new(gaps, json_string(gap_table[gap].name));
-	request = json_pack("{ss ss so so so so sO sI sI si sb}", "request", "create", "id",
+	request = json_pack("{ss ss so sO so so sO sI sI si sb ss*}", "request", "create", "id",
 			    plan->context->id, "policy", json_text(plan->policy->id), "policyHash",
-			    policy_hash(plan->policy), "command", command, "gaps", gaps, "labels",
+			    launch->policy_hash, "command", command, "gaps", gaps, "labels",
 			    launch->labels, "uid", (json_int_t)plan->context->user.uid, "gid",
 			    (json_int_t)plan->context->user.gid, "landlockAbi", plan->landlock_abi,
-			    "mounts", plan->namespaces.mount && plan->level != LEVEL_LSM);
+			    "mounts", plan->namespaces.mount && plan->level != LEVEL_LSM,
+			    "baseline", launch->baseline);
 	json_set_bytes(request, "directory", plan->context->directory);
 	json_set_bytes(request, "tmpdir", plan->context->tmpdir);
 	if (plan->level != LEVEL_ROOTLESS) {
 		json_object_set_new(request, "rules", rules_to_json(plan->rules));
 		json_object_set_new(request, "filter", filter_to_json(&plan->filter));
+		if (watched_in_use(launch->watched))
+			json_object_set_new(request, "watched", watched_to_json(launch->watched));
 	}
 	return request;
 }
@@ -131,8 +124,8 @@ static int admit(struct keeper *keeper)
 		return code == -EREMOTEIO ? code
 					  : fail_code(&keeper->problem, code,
 						      "lost the command before it started");
-	code = message_call(keeper->launch->agent, json_pack("{ss}", "request", "admit"), pidfd,
-			    NULL, &keeper->problem);
+	code = message_call(keeper->link.agent, json_pack("{ss}", "request", "admit"), pidfd, NULL,
+			    &keeper->problem);
 	if (code < 0)
 		return code;
 	code = message_send(keeper->parent, json_pack("{ss}", "news", "started"), pidfd);
@@ -155,8 +148,7 @@ static int start(struct keeper *keeper)
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return fail_errno(&keeper->problem, "cannot become a subreaper");
 	/* The agent hears of the directory first, so that it can remove it if this process dies. */
-	code = message_call(launch->agent, json_incref(request), launch->events, NULL,
-			    &keeper->problem);
+	code = uplink_create(&keeper->link, json_incref(request), &keeper->problem);
 	keeper->created = code == 0;
 	if (code == 0)
 		code = make_tmpdir(launch->plan->context, &keeper->problem);
@@ -200,24 +192,28 @@ static void watch(struct keeper *keeper, int children)
 {
 	int64_t limit = keeper->launch->plan->rules->limits[LIMIT_TIME],
 		deadline = monotonic_ms() + limit;
-	struct pollfd events[] = { { children, POLLIN },
-				   { keeper->parent, POLLIN },
-				   { keeper->launch->agent, POLLIN } };
+	struct uplink *link = &keeper->link;
 
 	while (reap(keeper) && keeper->wait_status < 0) {
 		int64_t left = limit ? deadline - monotonic_ms() : INT_MAX;
+		struct pollfd events[] = { { children, POLLIN },
+					   { keeper->parent, POLLIN },
+					   { link->agent, POLLIN },
+					   { link->records, POLLIN } };
+		int64_t longest = link->agent < 0 ? UPLINK_RETRY_MS : INT_MAX;
 		struct signalfd_siginfo signal;
 
 		keeper->timed_out = left <= 0;
 		if (keeper->timed_out ||
-		    (poll(events, ARRAY_SIZE(events), (int)MIN(left, INT_MAX)) < 0 &&
+		    (poll(events, ARRAY_SIZE(events), (int)MIN(left, longest)) < 0 &&
 		     errno != EINTR) ||
 		    events[1].revents)
 			return;
-		if (events[2].revents) {
+		if (events[2].revents && !uplink_lost(link)) {
 			fail(&keeper->problem, 0, "the agent died, so the command was killed");
 			return;
 		}
+		uplink_tend(link);
 		while (read(children, &signal, sizeof(signal)) > 0)
 			;
 	}
@@ -246,7 +242,7 @@ static void end_tree(struct keeper *keeper, int children)
 	struct error ignored;
 
 	if (keeper->created && reap(keeper))
-		message_call(keeper->launch->agent, json_pack("{ss}", "request", "kill"), -1, NULL,
+		message_call(keeper->link.agent, json_pack("{ss}", "request", "kill"), -1, NULL,
 			     &ignored);
 	while (reap(keeper)) {
 		kill_children();
@@ -287,7 +283,13 @@ static json_t *finish_request(const struct keeper *keeper)
 
 _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 {
-	struct keeper keeper = { launch, parent, front, .child_socket = -1, .wait_status = -1 };
+	struct keeper keeper = { launch,
+				 parent,
+				 front,
+				 .child_socket = -1,
+				 .wait_status = -1,
+				 .link = { launch->agent, launch->daemon, launch->plan->context->id,
+					   launch->events, -1 } };
 	json_t *report = NULL;
 	struct error cleaning;
 	sigset_t signals;
@@ -308,10 +310,12 @@ _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 	if (code < 0)
 		fail_code(&cleaning, code, "cannot remove %s", launch->plan->context->tmpdir);
 	if (keeper.created &&
-	    message_call(launch->agent, finish_request(&keeper), -1, &report, &cleaning) < 0)
+	    uplink_finish(&keeper.link, finish_request(&keeper), &report, &cleaning) < 0)
 		code = -EIO;
 	if (code < 0 && !*keeper.problem.text)
 		keeper.problem = cleaning;
+	if (!*keeper.problem.text)
+		keeper.problem = keeper.link.problem;
 	message_send(parent,
 		     json_pack("{ss si so so*}", "news", "ended", "status", exit_status(&keeper),
 			       "problem", json_text(keeper.problem.text), "report", report),

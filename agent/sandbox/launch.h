@@ -11,6 +11,7 @@
 #include <jansson.h>
 #include <signal.h>
 
+#include "policy/watched.h"
 #include "sandbox/plan.h"
 
 enum {
@@ -26,7 +27,11 @@ struct launch {
 	char *const *command;
 	char *const *environment;
 	const json_t *labels;
+	const struct watched *watched;
+	const json_t *policy_hash;
+	const char *baseline; /* its id, or NULL */
 	int agent;
+	bool daemon;	       /* that agent is the host's */
 	int events;	       /* -1 for none */
 	sigset_t signal_mask;  /* as the caller left it */
 	bool ignored_children; /* the caller left SIGCHLD ignored */

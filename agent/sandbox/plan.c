@@ -19,9 +19,13 @@
 /* `cause` is the policy whose rule has the gap, or NULL if the gap belongs to no one rule. */
 static bool tolerated(const struct plan *plan, enum gap gap, const struct origin *cause)
 {
-	if (plan->tolerance == TOLERATE_ALL)
+	bool of_baseline = cause && cause->baseline;
+
+	if (plan->tolerance == TOLERATE_ALL && !of_baseline)
 		return true;
 	vec_each(entry, &plan->policy->values[KEY_TOLERATE]) {
+		if (entry->origin->baseline != of_baseline)
+			continue;
 		if (strcmp(entry->text, gap_table[gap].name) != 0 ||
 		    (plan->tolerance == TOLERATE_FLAGS_ONLY && !entry->origin->flags))
 			continue;
@@ -278,6 +282,8 @@ static void plan_processes(struct plan *plan)
 		 plan->level != LEVEL_LSM && plan->landlock_abi < LANDLOCK_ABI_SCOPES);
 	raise_if(plan, GAP_ORPHANS, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_DENIAL_LOG, plan->level == LEVEL_ROOTLESS);
+	if (plan->level == LEVEL_ROOTLESS)
+		raise_for_key(plan, GAP_AUDITED_PATHS, KEY_AUDITED_PATHS);
 	vec_each(entry, &plan->policy->values[KEY_ALLOWED_SYSCALLS])
 		if (starts_with(entry->text, "io_uring"))
 			raise_gap(plan, GAP_IO_URING, entry->origin, entry->text);
@@ -330,6 +336,7 @@ void plan_for_host(struct plan *plan)
 	raise_if(plan, GAP_ADDRESSES, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_DOMAINS, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_BANDWIDTH, plan->level == LEVEL_ROOTLESS);
+	raise_if(plan, GAP_AUDITED_PATHS, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_DISK, plan->level != LEVEL_LSM);
 	raise_if(plan, GAP_CPU, !plan->cgroup_limits[LIMIT_CPU]);
 	raise_if(plan, GAP_MEMORY, !plan->cgroup_limits[LIMIT_MEMORY]);

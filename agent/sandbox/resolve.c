@@ -333,6 +333,17 @@ int resolve_policy(struct rules *rules, const struct policy *policy, const struc
 	return 0;
 }
 
+int resolve_audited(struct rules *rules, const struct policy *policy, const struct context *context,
+		    struct error *error)
+{
+	struct resolver resolver = { rules, policy, context, error };
+
+	vec_each(entry, &policy->values[KEY_AUDITED_PATHS])
+		if (add_entry(&resolver, KEY_AUDITED_PATHS, entry, PATH_DENY) < 0)
+			return -EINVAL;
+	return 0;
+}
+
 static void add_stream(struct rules *rules, int fd)
 {
 	static const uint16_t flags_of_mode[] = { [O_RDONLY] = PATH_READ,

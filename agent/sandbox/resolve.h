@@ -8,6 +8,10 @@
 int resolve_policy(struct rules *rules, const struct policy *policy, const struct context *context,
 		   struct error *error);
 
+/* Adds each of the policy's auditedPaths as a denial. */
+int resolve_audited(struct rules *rules, const struct policy *policy, const struct context *context,
+		    struct error *error);
+
 /* Lets the tool open /dev/stdout and the like, with no more access than the descriptors have. */
 void resolve_streams(struct rules *rules, const struct context *context);
 

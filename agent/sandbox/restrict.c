@@ -58,6 +58,8 @@ void restrict_own_files(struct rules *rules, const struct context *context)
 		protect(rules, of_user[i]);
 		free(of_user[i]);
 	}
+	vec_each(place, &context->protected)
+		protect(rules, *place);
 	protect_kernel_filesystems(rules);
 }
 
@@ -70,7 +72,7 @@ static const struct origin *opened_by_preset(const struct rules *rules, const ch
 		if (!(rule->flags & PATH_READ) || rule->glob || !rule->origin ||
 		    !path_within(path, rule->prefix))
 			continue;
-		if (!rule->origin->builtin)
+		if (!rule->origin->builtin || rule->origin->baseline)
 			return NULL;
 		preset = rule->origin;
 	}

@@ -27,6 +27,7 @@ static const struct row rows[KEY_COUNT] = {
 	[KEY_DENIED_PATHS] = { "BPF LSM", MASKS },
 	[KEY_WRITE_DENIED_PATHS] = { "BPF LSM", READ_ONLY },
 	[KEY_PROTECT_GIT] = { "BPF LSM", READ_ONLY },
+	[KEY_AUDITED_PATHS] = { "BPF LSM", "sys_exit", NULL, GAP(AUDITED_PATHS) },
 	[KEY_MAX_DISK_USAGE] = { "BPF LSM", NULL, NULL, GAP(DISK) },
 	[KEY_MAX_FILE_COUNT] = { "BPF LSM", NULL, NULL, GAP(DISK) },
 	[KEY_NETWORK_ENABLED] = { CGROUP_BPF, "network namespace or seccomp", GAP(OWN_LISTENERS) },
@@ -65,6 +66,8 @@ static const struct {
 	{ "ptrace stays inside", { "Landlock, BPF LSM", "Landlock", "Landlock" } },
 	{ "The tree ends with the command", { "cgroup", "cgroup", "subreaper", GAP(ORPHANS) } },
 	{ "File ownership looks unchanged", { EVERYWHERE("no user namespace"), GAP(OWNERSHIP) } },
+	{ "Attached workloads",
+	  { "BPF LSM, cgroup BPF", "cgroup BPF", NULL, GAP(RUNNING) | GAP(ATTACHED_FILES) } },
 	{ "Denials are logged", { "ring buffer", "ring buffer", NULL, GAP(DENIAL_LOG) } },
 };
 

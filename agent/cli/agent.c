@@ -1,0 +1,52 @@
+/* pinfold agent */
+#include "cli/cli.h"
+#include "daemon/service.h"
+
+static const char help[] =
+	"Usage: pinfold agent [--config FILE] [--check]\n\n"
+	"Runs the host's daemon in the foreground. It gives every user's `run` this host's best\n"
+	"level, and confines the workloads of its config. SIGHUP reloads it. When it ends, in\n"
+	"whatever way, its sandboxes stay confined.\n\n"
+	"  --config FILE   default: /etc/pinfold/agent.json, if there is one\n"
+	"  --check         only check the config and the policies that it names\n\n"
+	"Example: sudo pinfold agent";
+
+static void say(const char *line)
+{
+	complain(0, "%s", line);
+}
+
+int command_agent(int argc, char **argv)
+{
+	static const struct option options[] = { { "config", required_argument, NULL, 'c' },
+						 { "check", no_argument, NULL, 'k' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
+	CLEANUP(config_free) struct config config = { 0 };
+	const char *path = NULL;
+	struct error error;
+	bool check = false;
+
+	for (int found; (found = next_option(argc, argv, ":h", options, &error)) != -1;) {
+		if (found == '?')
+			return complain(EXIT_USAGE, "%s", error.text);
+		if (found == 'h')
+			return puts(help) < 0;
+		path = found == 'c' ? optarg : path;
+		check |= found == 'k';
+	}
+	if (argv[optind])
+		return complain(EXIT_USAGE,
+				"unexpected argument \"%.80s\"; a config is named with --config",
+				argv[optind]);
+	if (config_load(&config, path, &error) < 0)
+		return complain(EXIT_USAGE, "%s", error.text);
+	if (check)
+		print_line(stdout,
+			   config.path ? "%s is valid"
+				       : "there is no config, so the defaults apply",
+			   config.path);
+	else if (service_run(&config, say, &error) < 0)
+		return complain(EXIT_NO, "%s", error.text);
+	return 0;
+}

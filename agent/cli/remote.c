@@ -1,0 +1,25 @@
+/* Reaches the daemon. */
+#include "cli/remote.h"
+
+#include "base/memory.h"
+#include "base/message.h"
+#include "base/places.h"
+
+int remote_connect(struct error *error)
+{
+	AUTO_FREE char *path = place_socket();
+	int fd = message_connect(path);
+
+	if (fd >= 0)
+		return fd;
+	fail_code(error, fd, "%s", path);
+	return fail_within(error, fd, "no agent answers (root starts one with `pinfold agent`)");
+}
+
+int remote_call(json_t *request, json_t **reply, struct error *error)
+{
+	AUTO_CLOSE int agent = remote_connect(error);
+	json_auto_t *owned = request;
+
+	return agent < 0 ? agent : message_call(agent, json_incref(owned), -1, reply, error);
+}

@@ -1,0 +1,151 @@
+/* pinfold ps, kill, detach and reload: one request each to the daemon. */
+#include <pwd.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "cli/remote.h"
+
+/* Returns the status to exit with, or -1 to go on. `json` is NULL if there is no such option. */
+static int parse(int argc, char **argv, int operands, bool *json, const char *help)
+{
+	const struct option options[] = { { "help", no_argument, NULL, 'h' },
+					  { json ? "json" : NULL, no_argument, NULL, 'j' },
+					  { 0 } };
+	struct error error;
+
+	for (int found; (found = next_option(argc, argv, ":h", options, &error)) != -1;) {
+		if (found == 'h')
+			return puts(help) < 0;
+		if (found == '?' || !json)
+			return complain(EXIT_USAGE, "%s", error.text);
+		*json = true;
+	}
+	return argc - optind == operands
+		       ? -1
+		       : complain(EXIT_USAGE, "%.*s", (int)strcspn(help, "\n"), help);
+}
+
+static int ask(const char *name, const char *id, json_t **reply)
+{
+	struct error error;
+
+	return remote_call(json_pack("{ss so*}", "request", name, "id", id ? json_text(id) : NULL),
+			   reply, &error) < 0
+		       ? complain(EXIT_NO, "%s", error.text)
+		       : 0;
+}
+
+static char *clock_text(long long ms)
+{
+	long long seconds = ms / 1000;
+
+	return seconds < 3600 ? format_text("%lld:%02lld", seconds / 60, seconds % 60)
+			      : format_text("%lld:%02lld:%02lld", seconds / 3600, seconds / 60 % 60,
+					    seconds % 60);
+}
+
+static char *subject_of(const json_t *sandbox)
+{
+	char *text = copy_text(
+		json_object_get(sandbox, "command") ? "" : json_get_text(sandbox, "cgroup"));
+	const json_t *word;
+	size_t index;
+
+	json_array_foreach(json_object_get(sandbox, "command"), index, word) {
+		AUTO_FREE char *before = text;
+
+		text = format_text("%.80s%s%s", before, index ? " " : "",
+				   json_string_value(word) ?: "");
+	}
+	return text;
+}
+
+#define COLUMNS "%-12s  %-10s %-12s %-7s %8s %5s %8s %7s %7s  %.60s"
+
+static void print_row(const json_t *sandbox)
+{
+	const json_t *usage = json_object_get(sandbox, "usage");
+	long long uid = json_get_integer(sandbox, "uid");
+	const struct passwd *account = getpwuid((uid_t)uid);
+	AUTO_FREE char *user = account ? copy_text(account->pw_name) : format_text("%lld", uid),
+		       *age = clock_text(json_get_integer(sandbox, "ageMs")),
+		       *processes = format_text("%lld", json_get_integer(usage, "processes")),
+		       *cpu = clock_text(json_get_integer(usage, "cpuMs")),
+		       *memory = format_text(
+			       "%.1fM", (double)json_get_integer(usage, "memoryBytes") / (1 << 20)),
+		       *denials = format_text("%lld", json_get_integer(sandbox, "denials")),
+		       *subject = subject_of(sandbox);
+
+	print_line(stdout, COLUMNS, json_get_text(sandbox, "id"),
+		   json_object_get(sandbox, "uid") ? user : "-", json_get_text(sandbox, "policy"),
+		   json_get_text(sandbox, "mode"), age, processes, cpu, memory, denials, subject);
+}
+
+int command_ps(int argc, char **argv)
+{
+	json_auto_t *reply = NULL;
+	json_t *sandbox;
+	bool json = false;
+	size_t index;
+	int status = parse(
+		argc, argv, 0, &json,
+		"Usage: pinfold ps [--json]\n\n"
+		"Lists the agent's sandboxes and what they use: your own, or all of them for root\n"
+		"and the reader group.\n\nExample: pinfold ps");
+
+	if (status >= 0)
+		return status;
+	if (ask("ps", NULL, &reply))
+		return EXIT_NO;
+	if (!json)
+		print_line(stdout, COLUMNS, "ID", "USER", "POLICY", "MODE", "AGE", "PROCS", "CPU",
+			   "MEMORY", "DENIALS", "COMMAND OR CGROUP");
+	json_array_foreach(json_object_get(reply, "sandboxes"), index, sandbox) {
+		if (json)
+			print_json(json_incref(sandbox));
+		else
+			print_row(sandbox);
+	}
+	return 0;
+}
+
+int command_kill(int argc, char **argv)
+{
+	int status = parse(
+		argc, argv, 1, NULL,
+		"Usage: pinfold kill ID\n\n"
+		"Kills every process of one of your sandboxes; root can name any, also an attached\n"
+		"workload's.\n\nExample: pinfold kill 7f3a9c1e04b2");
+
+	return status >= 0 ? status : ask("end", argv[optind], NULL);
+}
+
+int command_detach(int argc, char **argv)
+{
+	int status = parse(
+		argc, argv, 1, NULL,
+		"Usage: pinfold detach ID\n\n"
+		"Stops confining an attached workload, which runs on. One that the config names is\n"
+		"confined again at the agent's next start or reload.\n\nExample: sudo pinfold detach 7f3a9c1e04b2");
+
+	return status >= 0 ? status : ask("detach", argv[optind], NULL);
+}
+
+int command_reload(int argc, char **argv)
+{
+	json_auto_t *reply = NULL;
+	int status = parse(
+		argc, argv, 0, NULL,
+		"Usage: pinfold reload\n\n"
+		"Has the agent reread its config and its workloads' policies. If any of them is\n"
+		"invalid, nothing changes.\n\nExample: sudo pinfold reload");
+
+	if (status >= 0)
+		return status;
+	if (ask("reload", NULL, &reply))
+		return EXIT_NO;
+	printf("reloaded; workloads: %lld\n", json_get_integer(reply, "workloads"));
+	return 0;
+}

@@ -1,0 +1,291 @@
+/* Reads and checks agent.json. Like a policy, it has no key that is ignored. */
+#include "daemon/config.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "policy/pattern.h"
+#include "policy/source.h"
+
+#define CONFIG_VERSION 1
+#define DEFAULT_SANDBOXES_PER_USER 1024
+#define MAX_SLICE_DEPTH 4
+#define NO_HOME "/nonexistent"
+
+static int check_keys(const json_t *object, const char *const *known, struct error *error)
+{
+	const json_t *value;
+	const char *key;
+
+	if (!json_is_object(object))
+		return fail(error, -EINVAL, "must be an object");
+	json_object_foreach((json_t *)object, key, value) {
+		struct nearest nearest = { .word = key };
+
+		for (const char *const *name = known; *name; name++)
+			nearest_offer(&nearest, *name);
+		if (strcmp(nearest.best, key) != 0)
+			return fail(error, -EINVAL, "unknown key \"%.80s\"; did you mean \"%s\"?",
+				    key, nearest.best);
+	}
+	return 0;
+}
+
+#define KNOWN(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* A policy's file is named from the config's directory. */
+static char *reference_from(const struct config *config, const char *given)
+{
+	AUTO_FREE char *directory = path_parent(config->path);
+
+	return strchr(given, '/') || ends_with(given, ".json") ? path_join(directory, given)
+							       : copy_text(given);
+}
+
+static int read_version(struct config *config, const json_t *value, struct error *error)
+{
+	return json_integer_value(value) == CONFIG_VERSION
+		       ? 0
+		       : fail(error, -EINVAL, "must be %d", CONFIG_VERSION);
+}
+
+static int read_min_level(struct config *config, const json_t *value, struct error *error)
+{
+	int level = find_name(level_names, LEVEL_COUNT, json_string_value(value));
+
+	if (level < 0)
+		return fail(error, -EINVAL, "must be \"lsm\", \"trace\" or \"rootless\"");
+	config->min_level = (enum level)level;
+	return 0;
+}
+
+static int read_baseline(struct config *config, const json_t *value, struct error *error)
+{
+	if (!json_is_string(value))
+		return fail(error, -EINVAL, "must be a policy's name or file");
+	config->baseline_name = reference_from(config, json_string_value(value));
+	if (policy_load(&config->baseline, config->baseline_name, NO_HOME, error) < 0 ||
+	    policy_check_baseline(&config->baseline, error) < 0)
+		return -EINVAL;
+	config->baseline_json = policy_to_json(&config->baseline);
+	return 0;
+}
+
+static int read_quotas(struct config *config, const json_t *value, struct error *error)
+{
+	const json_t *count = json_object_get(value, "sandboxesPerUser");
+
+	if (check_keys(value, KNOWN("sandboxesPerUser"), error) < 0)
+		return -EINVAL;
+	if (count && (!json_is_integer(count) || json_integer_value(count) < 0 ||
+		      json_integer_value(count) > INT32_MAX))
+		return fail(error, -EINVAL, "sandboxesPerUser must be a whole number, 0 or more");
+	config->sandboxes_per_user = count ? json_integer_value(count) : config->sandboxes_per_user;
+	return 0;
+}
+
+static int add_pattern(struct rules *patterns, const char *text, int index, struct error *error)
+{
+	CLEANUP(pattern_free) struct pattern pattern = { VARIABLE_RELATIVE };
+	AUTO_FREE char *prefix = NULL;
+
+	if (pattern_parse(text, &pattern, error) < 0)
+		return -EINVAL;
+	if (pattern.start != VARIABLE_ROOT || (!*pattern.literal && !pattern.glob) ||
+	    strstr(text, "/.."))
+		return fail(
+			error, -EINVAL,
+			"\"%.80s\" must be a path beneath the root of the cgroups, such as /ci.slice/job-*.scope",
+			text);
+	prefix = path_join("/", pattern.literal);
+	rules_add_path(
+		patterns,
+		(struct path_rule){
+			prefix, pattern.glob, PATH_READ, { "cgroup", text }, .descriptor = index });
+	return 0;
+}
+
+/* A user's own units lie beneath user@UID.service, which is no slice, so these miss them. */
+int unit_add_patterns(struct rules *patterns, const char *unit, int index, struct error *error)
+{
+	static const char slices[] = "/*.slice/*.slice/*.slice/*.slice";
+	int code = *unit && !strchr(unit, '/')
+			   ? 0
+			   : fail(error, -EINVAL, "\"%.80s\" is not the name of a unit", unit);
+
+	for (int depth = !ends_with(unit, ".slice"); code == 0 && depth <= MAX_SLICE_DEPTH;
+	     depth++) {
+		AUTO_FREE char *text =
+			format_text("%.*s/%s%s", depth * (int)strlen("/*.slice"), slices, unit,
+				    strchr(unit, '.') ? "" : ".service");
+
+		code = add_pattern(patterns, text, index, error);
+	}
+	return code;
+}
+
+int workload_load_policy(struct policy *policy, const json_t *terms, struct error *error)
+{
+	const json_t *value;
+	struct origin *origin;
+	size_t index;
+
+	json_array_foreach(json_object_get(terms, "policies"), index, value)
+		if (policy_load(policy, json_string_value(value) ?: "", NO_HOME, error) < 0)
+			return -EINVAL;
+	if (!policy->id)
+		return fail(error, -EINVAL, "a workload needs a policy");
+	origin = policy_add_origin(policy, "the workload's settings");
+	json_array_foreach(json_object_get(terms, "tolerate"), index, value)
+		if (policy_add_text(policy, KEY_TOLERATE, json_string_value(value) ?: "", origin,
+				    error) < 0)
+			return -EINVAL;
+	if (json_get_text(terms, "mode") &&
+	    policy_add_text(policy, KEY_MODE, json_get_text(terms, "mode"), origin, error) < 0)
+		return -EINVAL;
+	return policy_check_supported(policy, error);
+}
+
+static int check_workload(const json_t *value, struct error *error)
+{
+	const json_t *member;
+	const char *key;
+
+	if (check_keys(value, KNOWN("unit", "cgroup", "policy", "mode", "workspace", "tolerate"),
+		       error) < 0)
+		return -EINVAL;
+	json_object_foreach((json_t *)value, key, member)
+		if (strcmp(key, "tolerate") ? !json_is_string(member) : !json_is_array(member))
+			return fail(error, -EINVAL, "%s must be a %s", key,
+				    strcmp(key, "tolerate") ? "string" : "list");
+	if (!json_object_get(value, "unit") == !json_object_get(value, "cgroup") ||
+	    !json_object_get(value, "policy"))
+		return fail(error, -EINVAL, "needs \"policy\", and either \"unit\" or \"cgroup\"");
+	if (*(json_get_text(value, "workspace") ?: "/") != '/')
+		return fail(error, -EINVAL, "workspace must be an absolute path");
+	return 0;
+}
+
+static int read_workload(struct config *config, const json_t *value, struct error *error)
+{
+	const char *unit = json_get_text(value, "unit");
+	int index = (int)config->workloads.count;
+	AUTO_FREE char *reference = NULL;
+	struct workload *workload;
+
+	if (check_workload(value, error) < 0)
+		return -EINVAL;
+	reference = reference_from(config, json_get_text(value, "policy"));
+	vec_push(&config->workloads, { JSON_MEMBERS(value, "mode", "workspace", "tolerate") });
+	workload = vec_last(&config->workloads);
+	json_object_update_new(
+		workload->terms,
+		json_pack("{s[o] sb}", "policies", json_text(reference), "configured", true));
+	if (workload_load_policy(&workload->policy, workload->terms, error) < 0)
+		return -EINVAL;
+	return unit ? unit_add_patterns(&config->patterns, unit, index, error)
+		    : add_pattern(&config->patterns, json_get_text(value, "cgroup"), index, error);
+}
+
+static int read_workloads(struct config *config, const json_t *list, struct error *error)
+{
+	const json_t *value;
+	size_t index;
+
+	if (!json_is_array(list) || json_array_size(list) > CONFIG_MAX_WORKLOADS)
+		return fail(error, -EINVAL, "must be a list of at most %d", CONFIG_MAX_WORKLOADS);
+	json_array_foreach(list, index, value)
+		if (read_workload(config, value, error) < 0)
+			return fail_within(error, -EINVAL, "entry %zu", index + 1);
+	return 0;
+}
+
+static int read_unsupported(struct config *config, const json_t *value, struct error *error)
+{
+	return fail(error, -ENOTSUP, "not supported by this version of pinfold");
+}
+
+static const struct {
+	const char *name;
+	int (*read)(struct config *config, const json_t *value, struct error *error);
+} sections[] = {
+	{ "version", read_version },	    { "minLevel", read_min_level },
+	{ "baseline", read_baseline },	    { "quotas", read_quotas },
+	{ "workloads", read_workloads },    { "metrics", read_unsupported },
+	{ "escalation", read_unsupported }, { "tools", read_unsupported },
+};
+
+static int read_sections(struct config *config, const json_t *root, struct error *error)
+{
+	const char *known[ARRAY_SIZE(sections) + 2] = { "audit" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+		known[i + 1] = sections[i].name;
+	if (check_keys(root, known, error) < 0)
+		return -EINVAL;
+	if (!json_object_get(root, "version"))
+		return fail(error, -EINVAL, "\"version\": %d is missing", CONFIG_VERSION);
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		const json_t *value = json_object_get(root, sections[i].name);
+
+		if (value && sections[i].read(config, value, error) < 0)
+			return fail_within(error, -EINVAL, "%s", sections[i].name);
+	}
+	return log_settings_parse(&config->audit, json_object_get(root, "audit"), error);
+}
+
+int config_load(struct config *config, const char *path, struct error *error)
+{
+	AUTO_FREE char *text = NULL, *here = getcwd(NULL, 0);
+	json_auto_t *root = NULL;
+	size_t size;
+
+	*config = (struct config){ .named = path != NULL,
+				   .sandboxes_per_user = DEFAULT_SANDBOXES_PER_USER,
+				   .audit = log_defaults };
+	if (!path && access(HOST_AGENT_CONFIG, F_OK) < 0 && errno == ENOENT)
+		return rules_compile(&config->patterns, error);
+	config->path = path_join(here ?: "/", path ?: HOST_AGENT_CONFIG);
+	if (source_read(config->path, &text, &size, error) == 0)
+		root = source_parse(text, size, error);
+	if (!root || read_sections(config, root, error) < 0 ||
+	    rules_compile(&config->patterns, error) < 0)
+		return fail_within(error, -EINVAL, "%s", config->path);
+	return 0;
+}
+
+void config_free(struct config *config)
+{
+	vec_each(workload, &config->workloads) {
+		json_decref(workload->terms);
+		policy_free(&workload->policy);
+	}
+	free(config->workloads.items);
+	rules_free(&config->patterns);
+	policy_free(&config->baseline);
+	json_decref(config->baseline_json);
+	free(config->baseline_name);
+	free(config->path);
+	*config = (struct config){ 0 };
+}
+
+int patterns_match(const struct rules *patterns, const char *cgroup)
+{
+	uint32_t rule =
+		automaton_rule(&patterns->automaton,
+			       automaton_walk(&patterns->automaton, cgroup, NULL).state, PATH_READ);
+
+	return rule == NO_RULE ? -1 : patterns->paths.items[rule].descriptor;
+}
+
+const struct workload *config_match(const struct config *config, const char *cgroup)
+{
+	int index = patterns_match(&config->patterns, cgroup);
+
+	return index < 0 ? NULL : &config->workloads.items[index];
+}

@@ -1,0 +1,170 @@
+/* Takes a sandbox down. The daemon never waits for one: what is not done yet is tried at each tick.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/units.h"
+#include "daemon/session.h"
+
+#define BRIEF_MS 20
+#define RESUME_MS 5000 /* after the end of its tool, for `run` to find a new agent */
+
+static int empty(const struct session *session, int daemon_patience_ms)
+{
+	return session->cgroup.path ? cgroup_empty(&session->cgroup, session->agent->host_wide
+									     ? daemon_patience_ms
+									     : CGROUP_DYING_MS)
+				    : 0;
+}
+
+int session_kill_tasks(const struct session *session, struct error *error)
+{
+	int code = empty(session, 0);
+
+	return code < 0 && !(code == -EBUSY && session->agent->host_wide)
+		       ? fail_code(error, code, "cannot end the sandbox's processes")
+		       : 0;
+}
+
+int session_kill(struct requester *client, struct request *request)
+{
+	return session_kill_tasks(client->session, &request->error);
+}
+
+static void log_end(struct session *session, const json_t *outcome)
+{
+	json_t *end = JSON_MEMBERS(outcome, "status", "abandoned"),
+	       *usage = JSON_MEMBERS(outcome, "userMs", "systemMs", "maxRssBytes");
+	uint64_t peak = controllers_peak_memory(&session->controllers);
+	struct sandbox counts = session_counts(session);
+
+	if (json_get_bool(outcome, "timedOut") && session->rules.limits[LIMIT_TIME])
+		limits_log(&session->journal, &session->rules, LIMIT_TIME, SOURCE_AGENT, NULL, 1);
+	if (json_get_integer(outcome, "signal"))
+		json_object_update_new(end, JSON_MEMBERS(outcome, "signal"));
+	json_object_set_new(usage, "wallMs", json_integer(monotonic_ms() - session->started_ms));
+	if (peak)
+		json_object_set_new(usage, "peakMemoryBytes", json_integer((json_int_t)peak));
+	if (counts.key)
+		json_object_update_new(usage,
+				       json_pack("{sI sI}", "tasks", (json_int_t)counts.forks + 1,
+						 "programs", (json_int_t)counts.execs));
+	json_object_set_new(end, "usage", usage);
+	journal_add(&session->journal, RECORD_TOOL_END, end);
+}
+
+static void log_last_events(struct session *session)
+{
+	if (session->agent->kernel)
+		kernel_drain_events(session->agent->kernel);
+	session_log_counts(session);
+}
+
+static int remove_cgroups(struct session *session)
+{
+	struct agent *agent = session->agent;
+	int code = 0;
+
+	if (json_get_bool(session->outcome, "abandoned"))
+		rundir_remove_tmpdir(session->note, agent->host_wide);
+	controllers_remove(&session->controllers);
+	if (session->cgroup.path)
+		code = agent_remove_cgroup(agent, session->id, &session->cgroup, &session->rules);
+	if (code == 0 && session->adopted)
+		kernel_unlist_all(agent->kernel, session->key);
+	return code;
+}
+
+static void report(struct session *session)
+{
+	AUTO_FREE char *rest = outlet_rest(&session->copy);
+	json_t *reply = json_object();
+
+	journal_report(&session->journal, reply);
+	json_set_bytes(reply, "records", rest);
+	outlet_close(&session->copy);
+	client_reply(session->client, reply);
+}
+
+/* Frees the session, unless the daemon finds tasks that have not died yet. */
+static void try_to_end(struct session *session, int patience_ms)
+{
+	struct agent *agent = session->agent;
+	int code = empty(session, patience_ms);
+	/* The count is the host's, so it says something of a sandbox only if there is no other. */
+	uint64_t skipped =
+		agent->kernel && !agent->host_wide ? kernel_skipped_runs(agent->kernel) : 0;
+
+	if (code == -EBUSY && agent->host_wide)
+		return;
+	log_last_events(session);
+	if (session->tool)
+		log_end(session, session->outcome);
+	if (code == 0)
+		code = remove_cgroups(session);
+	if (code < 0)
+		fail_code(&session->journal.problem, code,
+			  "the sandbox stays, confined, until a later agent can remove its cgroup");
+	journal_add(&session->journal, RECORD_SANDBOX_DESTROYED,
+		    skipped ? json_pack("{sI}", "skippedRuns", (json_int_t)skipped) : NULL);
+	journal_flush(&session->journal);
+	if (session->client)
+		report(session);
+	session_free(&session);
+}
+
+int session_finish(struct requester *client, struct request *request)
+{
+	client->stage = STAGE_WAITING;
+	client->session->outcome = json_incref(request->body);
+	json_object_del(request->body, "abandoned");
+	try_to_end(client->session, BRIEF_MS);
+	return REQUEST_REPLIED;
+}
+
+void session_abandon(struct session *session)
+{
+	session->client = NULL;
+	if (!session->outcome)
+		session->outcome = json_pack("{sb}", "abandoned", true);
+	try_to_end(session, 0);
+}
+
+void session_detach(struct session *session, const char *reason)
+{
+	struct agent *agent = session->agent;
+
+	if (session->cgroup.path)
+		kernel_detach(agent->kernel, &session->cgroup);
+	log_last_events(session);
+	kernel_release(agent->kernel, session->key, &session->rules);
+	kernel_unlist_all(agent->kernel, session->key);
+	rundir_remove_note(&agent->rundir, session->id);
+	journal_add(&session->journal, RECORD_SANDBOX_DESTROYED,
+		    json_pack("{ss}", "reason", reason));
+	journal_flush(&session->journal);
+	session_free(&session);
+}
+
+/* The tool dies with its keeper, so a sandbox without it has ended or has been left. */
+static bool is_left(struct session *session)
+{
+	AUTO_FREE char *cgroup = session->tool ? cgroup_of(session->tool, NULL) : NULL;
+
+	if (cgroup && strstr(cgroup, session->id) && cgroup_is_populated(&session->cgroup))
+		session->tool_seen_ms = monotonic_ms();
+	return monotonic_ms() - session->tool_seen_ms > RESUME_MS;
+}
+
+void session_tick(struct session *session)
+{
+	session_log_counts(session);
+	upstream_tick(session->resolver.upstream);
+	if (session->outcome)
+		try_to_end(session, 0);
+	else if (session->workload && cgroup_is_gone(&session->cgroup))
+		session_detach(session, "the cgroup was removed");
+	else if (!session->workload && !session->client && is_left(session))
+		session_abandon(session);
+}

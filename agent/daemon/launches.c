@@ -1,0 +1,201 @@
+/* Creates a sandbox for `run`, and admits its first process. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "daemon/session.h"
+
+#define ID_LENGTH 12
+
+static bool valid_creation(const struct requester *client, const json_t *body)
+{
+	const char *id = json_get_text(body, "id"), *tmpdir = json_get_text(body, "tmpdir");
+
+	return id && strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH &&
+	       !agent_find_id(client->agent, id) && tmpdir && ends_with(tmpdir, id) &&
+	       json_get_text(body, "policy") && json_is_object(json_object_get(body, "labels")) &&
+	       json_is_string(json_array_get(json_object_get(body, "command"), 0)) &&
+	       json_is_integer(json_object_get(body, "uid")) &&
+	       (client->peer.uid == 0 || json_get_integer(body, "uid") == client->peer.uid);
+}
+
+/* A sandbox in one that `run` made would start with a disk quota of its own. */
+static int check_admissible(const struct requester *client, struct error *error)
+{
+	const struct agent *agent = client->agent;
+	int64_t owned = 0;
+
+	vec_each(other, &agent->sessions) {
+		const char *cgroup = json_get_text((*other)->note, "cgroup");
+
+		owned += (*other)->owner == client->peer.uid;
+		if (!(*other)->workload && cgroup && client->placement.caller &&
+		    path_within(client->placement.caller, cgroup))
+			return fail(error, -EPERM, "inside a sandbox, use --level rootless");
+	}
+	if (agent->sessions.count >= MAX_SANDBOXES)
+		return fail(error, -EAGAIN, "the agent holds %d sandboxes, and can take no more",
+			    MAX_SANDBOXES);
+	if (agent->host_wide && client->peer.uid && owned >= agent->config->sandboxes_per_user)
+		return fail(error, -EAGAIN,
+			    "you have %lld sandboxes, which is this host's quotas.sandboxesPerUser",
+			    (long long)owned);
+	return 0;
+}
+
+static json_t *make_note(const struct requester *client, json_t *creation)
+{
+	json_t *note = JSON_MEMBERS(creation, "tmpdir", "tmpdirHex", "uid", "gid"),
+	       *v1 = json_array(), *held = json_array();
+	AUTO_FREE char *log = place_log();
+
+	if (client->peer.uid)
+		json_object_set_new(note, "gid", json_integer(client->peer.gid));
+	for (int limit = 0; limit < CONTROLLER_COUNT; limit++) {
+		const char *parent = client->placement.v1_parents[limit];
+
+		json_array_append_new(v1, parent ? json_text(parent) : json_null());
+		json_array_append_new(held, json_boolean(client->placement.available[limit]));
+	}
+	json_object_set_new(creation, "limits", limits_to_json(client->limits));
+	json_object_update_new(note, json_pack("{sI sO so so}", "owner",
+					       (json_int_t)client->peer.uid, "creation", creation,
+					       "v1Parents", v1, "controllers", held));
+	json_set_bytes(note, "log", log);
+	return note;
+}
+
+/* Limits alone are a reason for cgroups, also at `rootless`. */
+static int make_cgroups(struct session *session, const struct requester *client,
+			struct error *error)
+{
+	AUTO_FREE char *name = format_text("pinfold-%s", session->id);
+	int code = 0;
+
+	if (session->agent->kernel || placement_uses_v2(&client->placement))
+		code = agent_make_cgroup(session->agent, &client->placement, session->id,
+					 session->note, &session->cgroup, error);
+	session->key = session->cgroup.id;
+	json_object_set_new(session->note, "key", json_integer((json_int_t)session->key));
+	return code < 0 ? code
+			: controllers_apply(&session->controllers, &client->placement,
+					    &session->cgroup, name, client->limits, error);
+}
+
+static int set_up(struct session *session, struct request *request)
+{
+	const struct requester *client = session->client;
+	struct error *error = &request->error;
+
+	if ((session->copy.loop && outlet_connect(&session->copy, &request->fd, error) < 0) ||
+	    make_cgroups(session, client, error) < 0 ||
+	    (session->agent->kernel &&
+	     session_confine(session, request->body, client->peer.pid, 0, error) < 0))
+		return -EIO;
+	return session_log_created(session, error);
+}
+
+int session_create(struct requester *client, struct request *request)
+{
+	struct session *session;
+
+	if (!valid_creation(client, request->body))
+		return fail(&request->error, -EINVAL, "malformed request for a sandbox");
+	if (check_admissible(client, &request->error) < 0 ||
+	    agent_open_log(client->agent, &request->error) < 0 ||
+	    log_permits_launch(&client->agent->log, &request->error) < 0)
+		return -EPERM;
+	session = session_new(client->agent, make_note(client, request->body));
+	session->client = client;
+	session->start = JSON_MEMBERS(request->body, "command", "directory", "directoryHex");
+	if (set_up(session, request) < 0) {
+		controllers_remove(&session->controllers);
+		if (session->cgroup.path)
+			agent_remove_cgroup(client->agent, session->id, &session->cgroup,
+					    &session->rules);
+		session_free(&session);
+		return -EIO;
+	}
+	client->session = session;
+	client->stage = STAGE_SANDBOX;
+	return 0;
+}
+
+static pid_t pid_of(int pidfd)
+{
+	AUTO_FREE char *path = format_text("/proc/self/fdinfo/%d", pidfd),
+		       *info = read_small_file(AT_FDCWD, path);
+	const char *line = info ? strstr(info, "\nPid:") : NULL;
+
+	return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+}
+
+/*
+ * Otherwise a client could aim denials at a setuid program or at a process that is not its own, or
+ * take one out from under the limits of its cgroup.
+ */
+static bool may_admit(const struct requester *client, pid_t pid)
+{
+	AUTO_FREE char *path = format_text("/proc/%d/cgroup", pid),
+		       *cgroups = read_small_file(AT_FDCWD, path);
+
+	return pid > 0 && process_status(pid, "NoNewPrivs") == 1 &&
+	       process_status(pid, "Threads") == 1 &&
+	       (client->peer.uid == 0 || process_runs_as(pid, client->peer.uid)) &&
+	       !strcmp(cgroups ?: "", client->cgroups ?: "");
+}
+
+int session_admit(struct requester *client, struct request *request)
+{
+	struct session *session = client->session;
+	pid_t pid = pid_of(request->fd);
+	int code = 0;
+
+	if (!session->start || !may_admit(client, pid))
+		return fail(
+			&request->error, -EPERM,
+			"a sandbox admits one process: single-threaded, the client's own, in its cgroup, and with no_new_privs");
+	if (session->cgroup.path)
+		code = cgroup_admit(&session->cgroup, pid);
+	if (code == 0)
+		code = controllers_admit(&session->controllers, pid);
+	/* If it is still alive, the id was still its own. */
+	if (code == 0 && pidfd_send_signal(request->fd, 0, NULL, 0) < 0)
+		code = last_error();
+	if (code < 0)
+		return fail_code(&request->error, code, "cannot move the command into its cgroup");
+	json_object_set_new(session->start, "process",
+			    json_pack("{si sI sO}", "pid", pid, "ppid",
+				      (json_int_t)process_status(pid, "PPid"), "uid",
+				      json_object_get(session->journal.common, "uid")));
+	json_object_set_new(session->note, "pid", json_integer(pid));
+	code = session_save(session, &request->error);
+	if (code == 0)
+		code = session_log(session, RECORD_TOOL_START, TAKE(session->start),
+				   &request->error);
+	session->tool = code < 0 ? 0 : pid;
+	return code;
+}
+
+int session_resume(struct requester *client, struct request *request)
+{
+	struct session *session = client_find_session(client, request, true);
+
+	if (!session)
+		return -ENOENT;
+	if (session->client || session->workload || session->outcome)
+		return fail(&request->error, -EBUSY, "that sandbox is not waiting for its `run`");
+	if (session->copy.loop && outlet_connect(&session->copy, &request->fd, &request->error) < 0)
+		return -ENOTSOCK;
+	session->client = client;
+	client->session = session;
+	client->stage = STAGE_SANDBOX;
+	return 0;
+}

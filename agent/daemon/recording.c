@@ -1,0 +1,111 @@
+/* Puts what the kernel reports of a sandbox in its journal. */
+#include <string.h>
+
+#include "base/json.h"
+#include "base/process.h"
+#include "daemon/denials.h"
+
+/* With this, a new daemon can tell which of the events that it finds are in the log already. */
+static void mark_place(struct session *session)
+{
+	session->has_news = true;
+	if (session->agent->host_wide)
+		json_object_set_new(
+			session->journal.repeatable, "cursor",
+			json_integer((json_int_t)kernel_event_cursor(session->agent->kernel)));
+}
+
+static void add(struct session *session, const struct denial *denial)
+{
+	journal_add_denial(&session->journal, denial);
+	mark_place(session);
+}
+
+/* Some paths are resolved after the fact, and a tool is to learn no more by that than it could see.
+ */
+static bool read_event(const struct session *session, const struct event *event,
+		       struct denial *denial)
+{
+	BORROWED struct file_rights before =
+		borrow_file_rights(session->owner, (gid_t)json_get_integer(session->note, "gid"));
+
+	return denial_from_event(session, event, denial);
+}
+
+/* Returns how many records it has added. */
+static int add_records(struct session *session, const struct event *event)
+{
+	CLEANUP(denial_free) struct denial denial = { 0 };
+	int count = 0;
+
+	if (read_event(session, event, &denial)) {
+		add(session, &denial);
+		count++;
+	}
+	if (event->flags & EVENT_ALLOWED && denial_as_audited(session, &denial)) {
+		add(session, &denial);
+		count++;
+	}
+	return count;
+}
+
+void session_on_event(struct session *session, const struct event *event, size_t size)
+{
+	const char *timeless = (const char *)event + sizeof(event->time);
+
+	if (kernel_event_cursor(session->agent->kernel) <= session->logged_cursor)
+		return;
+	if (event->subject == SUBJECT_LOOKUP) {
+		resolver_note_asker(&session->resolver, event->endpoint.port,
+				    event_process(event) ?: json_null());
+		return;
+	}
+	size -= sizeof(event->time);
+	if (size == session->last_event.count &&
+	    !memcmp(timeless, session->last_event.items, size) &&
+	    session->journal.repeatable == session->last_record &&
+	    journal_repeat_denial(&session->journal, 1)) {
+		mark_place(session);
+		return;
+	}
+	session->last_event.count = 0;
+	if (add_records(session, event) != 1)
+		return;
+	json_decref(session->last_record);
+	session->last_record = json_incref(session->journal.repeatable);
+	vec_reserve(&session->last_event, size);
+	memcpy(session->last_event.items, timeless, size);
+	session->last_event.count = size;
+}
+
+struct sandbox session_counts(const struct session *session)
+{
+	return session->agent->kernel ? kernel_sandbox_counts(session->agent->kernel, session->key)
+				      : (struct sandbox){ 0 };
+}
+
+static void log_losses(struct session *session, uint64_t total)
+{
+	struct error ignored;
+
+	journal_add_loss(&session->journal, total - session->kernel_losses,
+			 "the ring buffer was full");
+	json_object_set_new(json_array_get(session->journal.pending,
+					   json_array_size(session->journal.pending) - 1),
+			    "total", json_integer((json_int_t)total));
+	journal_flush(&session->journal);
+	session->kernel_losses = total;
+	json_object_set_new(session->note, "lossesLogged", json_integer((json_int_t)total));
+	session_save(session, &ignored);
+}
+
+void session_log_counts(struct session *session)
+{
+	struct sandbox counts = session_counts(session);
+
+	if (counts.lost > session->kernel_losses)
+		log_losses(session, counts.lost);
+	limits_log_new_bites(&session->bites, &session->journal, &session->rules,
+			     &session->controllers, &counts);
+	journal_flush(&session->journal);
+}

@@ -1,0 +1,148 @@
+/* Brings the workloads into line with a config. All is compiled before anything is changed. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "daemon/workloads.h"
+
+typedef VEC(struct candidate) candidates;
+
+static void candidates_free(candidates *list)
+{
+	vec_each(candidate, list)
+		candidate_free(candidate);
+	free(list->items);
+}
+
+static bool attached_by_hand(const struct session *session)
+{
+	return session && session->workload && !json_get_bool(session->workload, "configured");
+}
+
+static int add(candidates *list, const struct agent *agent, const struct config *config,
+	       const char *relative, const struct workload *workload, struct error *error)
+{
+	int code;
+
+	vec_push(list, { 0 });
+	code = candidate_open(vec_last(list), agent, relative, error);
+	if (code == 0)
+		return candidate_compile(vec_last(list), agent, config, &workload->policy,
+					 workload->terms, error);
+	candidate_free(&list->items[--list->count]);
+	/* It has gone meanwhile, or a pattern happens to match a sandbox of `run`. */
+	return code == -ENOENT || code == -EEXIST ? 0 : code;
+}
+
+static int add_configured(candidates *list, const struct agent *agent, const struct config *config,
+			  struct error *error)
+{
+	AUTO_STRINGS strings all = config->workloads.count ? cgroup_list() : (strings){ 0 };
+
+	vec_each(cgroup, &all) {
+		const struct workload *workload = config_match(config, *cgroup);
+		bool taken = false;
+
+		for (size_t i = 0; workload && i < agent->sessions.count; i++)
+			taken |= attached_by_hand(agent->sessions.items[i]) &&
+				 !strcmp(json_get_text(agent->sessions.items[i]->note, "cgroup"),
+					 *cgroup);
+		if (workload && !taken && add(list, agent, config, *cgroup, workload, error) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int add_attached(candidates *list, const struct agent *agent, const struct config *config,
+			struct error *error)
+{
+	vec_each(session, &agent->sessions) {
+		struct workload workload = { (*session)->workload };
+		AUTO_FREE char *relative = json_get_bytes((*session)->note, "cgroup");
+		int code = 0;
+
+		if (attached_by_hand(*session) && !cgroup_is_gone(&(*session)->cgroup))
+			code = workload_load_policy(&workload.policy, workload.terms, error)
+				       ?: add(list, agent, config, relative, &workload, error);
+		policy_free(&workload.policy);
+		if (code < 0)
+			return code;
+	}
+	return 0;
+}
+
+static void detach_unconfigured(struct agent *agent)
+{
+	for (size_t i = agent->sessions.count; i--;) {
+		struct session *session = agent->sessions.items[i];
+		AUTO_FREE char *relative = json_get_bytes(session->note, "cgroup");
+
+		if (json_get_bool(session->workload, "configured") &&
+		    !config_match(agent->config, relative))
+			session_detach(session, "it is not in the config any more");
+	}
+}
+
+static int apply(struct agent *agent, candidates *list, struct error *error)
+{
+	int code = 0;
+
+	vec_each(candidate, list)
+		if (!candidate_apply(candidate, agent, error))
+			code = fail_within(error, -EIO, "%s", candidate->relative);
+	detach_unconfigured(agent);
+	return code;
+}
+
+/* The kernel is told first, so that no cgroup appears unseen between the listing and the telling.
+ */
+int workloads_start(struct agent *agent, struct error *error)
+{
+	CLEANUP(candidates_free) candidates list = { 0 };
+
+	if (kernel_await_cgroups(agent->kernel, &agent->config->patterns, error) < 0 ||
+	    add_configured(&list, agent, agent->config, error) < 0)
+		return -EINVAL;
+	return apply(agent, &list, error);
+}
+
+static int reopen_log(struct agent *agent, const struct config *config, struct error *error)
+{
+	struct log fresh = { 0 };
+
+	if (!memcmp(&config->audit, &agent->config->audit, sizeof(config->audit)))
+		return 0;
+	if (log_open(&fresh, agent->log.directory, &config->audit, error) < 0)
+		return -EIO;
+	log_close(&agent->log);
+	agent->log = fresh;
+	return 0;
+}
+
+int agent_reload(struct agent *agent, json_t *report, struct error *error)
+{
+	CLEANUP(config_free) struct config config = { 0 };
+	CLEANUP(candidates_free) candidates list = { 0 };
+	int code = config_load(&config, agent->config->named ? agent->config->path : NULL, error);
+
+	if (code == 0 && config.min_level > agent->level)
+		code = fail(error, -ENOTSUP, "minLevel is %s, and this host gives %s",
+			    level_names[config.min_level], level_names[agent->level]);
+	if (code < 0 || add_configured(&list, agent, &config, error) < 0 ||
+	    add_attached(&list, agent, &config, error) < 0 || reopen_log(agent, &config, error) < 0)
+		return fail_within(error, -EINVAL, "nothing was changed");
+	SWAP(config, *agent->config);
+	journal_add(&agent->journal, RECORD_POLICY_CHANGED,
+		    json_pack("{so* ss*}", "config",
+			      agent->config->path ? json_text(agent->config->path) : NULL,
+			      "baseline", agent->config->baseline.id));
+	journal_flush(&agent->journal);
+	json_object_set_new(report, "workloads", json_integer((json_int_t)list.count));
+	/* The second pass finds the cgroups that have appeared during the first. */
+	return apply(agent, &list, error) ?: workloads_start(agent, error);
+}
+
+int workloads_reload(struct requester *client, struct request *request)
+{
+	return agent_reload(client->agent, request->reply, &request->error);
+}

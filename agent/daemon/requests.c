@@ -1,0 +1,174 @@
+/* The table of all that a client may ask, and the requests that concern no launch. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/session.h"
+#include "daemon/workloads.h"
+
+#define WATCHER_BYTES (1 << 20)
+#define WATCHERS_PER_USER 16
+
+/* What `run` has to know before it compiles its policy. */
+static int tell_terms(struct requester *client, struct request *request)
+{
+	const struct agent *agent = client->agent;
+	AUTO_FREE char *log = place_log(), *state = place_state();
+
+	json_object_update_new(request->reply,
+			       json_pack("{ss ss sO* s[ooo]}", "level", level_names[agent->level],
+					 "minLevel", level_names[agent->config->min_level],
+					 "baseline", agent->config->baseline_json, "protected",
+					 json_text(log), json_text(state),
+					 json_text(agent->rundir.path)));
+	return 0;
+}
+
+static int level_named(const json_t *request, const char *key)
+{
+	return find_name(level_names, LEVEL_COUNT, json_get_text(request, key));
+}
+
+/* The embedded agent loads no more than its one client needs. */
+static int load_for(struct requester *client, struct request *request)
+{
+	int highest = level_named(request->body, "highest"),
+	    lowest = level_named(request->body, "lowest");
+	long long cells = json_get_integer(request->body, "cells");
+	struct needs needs = { (enum level)highest, (enum level)lowest, (uint32_t)cells,
+			       client->limits[LIMIT_DISK] || client->limits[LIMIT_FILES],
+			       json_get_bool(request->body, "watches") };
+
+	if (highest < 0 || lowest < 0 || cells < 0 || cells > 2LL * AUTOMATON_MAX_CELLS)
+		return fail(&request->error, -EINVAL, "malformed greeting");
+	agent_choose_level(client->agent, &needs, NULL);
+	return agent_start_watching(client->agent, &request->error);
+}
+
+static int greet(struct requester *client, struct request *request)
+{
+	AUTO_FREE char *cgroups = format_text("/proc/%d/cgroup", client->peer.pid);
+	const struct agent *agent = client->agent;
+	int64_t in_cgroups[LIMIT_COUNT] = { 0 };
+
+	/* The process that connected may be gone, and its id another user's by now. */
+	if (client->peer.uid && !process_runs_as(client->peer.pid, client->peer.uid))
+		return fail(&request->error, -EPERM, "the agent cannot see the calling process");
+	limits_from_json(client->limits, json_object_get(request->body, "limits"));
+	client->stage = STAGE_GREETED;
+	client->cgroups = read_small_file(AT_FDCWD, cgroups);
+	placement_find(&client->placement, client->peer.pid, client->limits);
+	for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
+		in_cgroups[limit] = client->placement.available[limit] ? client->limits[limit] : 0;
+	if (!agent->host_wide && load_for(client, request) < 0)
+		return -EINVAL;
+	json_object_update_new(request->reply,
+			       json_pack("{ss so sO}", "level", level_names[agent->level],
+					 "cgroupLimits", limits_to_json(in_cgroups), "proofs",
+					 agent->proofs));
+	return 0;
+}
+
+static json_t *describe(const struct session *session)
+{
+	const json_t *creation = json_object_get(session->note, "creation");
+	json_t *entry = json_pack("{ss ss ss sI sI sI}", "id", session->id, "kind",
+				  session->workload ? "attached" : "run", "mode",
+				  session->watched.observes ? "observe" : "enforce", "owner",
+				  (json_int_t)session->owner, "ageMs",
+				  (json_int_t)(monotonic_ms() - session->started_ms), "denials",
+				  (json_int_t)session->journal.denials);
+	struct cgroup_usage usage = cgroup_usage(&session->cgroup);
+
+	json_object_update_new(
+		entry, JSON_MEMBERS(session->journal.common, "policy", "tool", "labels", "uid"));
+	json_object_update_new(entry, JSON_MEMBERS(creation, "command", "gaps"));
+	json_object_update_new(entry, JSON_MEMBERS(session->note, "cgroup", "pid"));
+	json_object_set_new(entry, "usage",
+			    json_pack("{sI sI sI}", "processes", (json_int_t)usage.processes,
+				      "cpuMs", (json_int_t)usage.cpu_ms, "memoryBytes",
+				      (json_int_t)usage.memory_bytes));
+	return entry;
+}
+
+static int list_sandboxes(struct requester *client, struct request *request)
+{
+	bool all = client_sees_all(client);
+	json_t *list = json_array();
+
+	vec_each(session, &client->agent->sessions)
+		if (all || (*session)->owner == client->peer.uid)
+			json_array_append_new(list, describe(*session));
+	return json_object_set_new(request->reply, "sandboxes", list);
+}
+
+static int end_sandbox(struct requester *client, struct request *request)
+{
+	struct session *session = client_find_session(client, request, true);
+
+	return session ? session_kill_tasks(session, &request->error) : -ENOENT;
+}
+
+static int watch_records(struct requester *client, struct request *request)
+{
+	int watchers = 0;
+
+	vec_each(other, &client->agent->clients)
+		watchers += (*other)->watching.loop && (*other)->peer.uid == client->peer.uid;
+	if (watchers >= WATCHERS_PER_USER)
+		return fail(&request->error, -EMFILE, "a user can watch %d times at once",
+			    WATCHERS_PER_USER);
+	client->stage = STAGE_WAITING;
+	client->watches_all = client_sees_all(client);
+	outlet_open(&client->watching, &client->agent->loop, WATCHER_BYTES);
+	return outlet_connect(&client->watching, &request->fd, &request->error);
+}
+
+enum access {
+	FOR_ANY,
+	FOR_DAEMON,
+	FOR_DAEMON_AND_ROOT,
+};
+
+static const struct {
+	const char *name;
+	enum stage stage;
+	enum access access;
+	int (*handle)(struct requester *client, struct request *request);
+} requests[] = {
+	{ "terms", STAGE_NEW, FOR_DAEMON, tell_terms },
+	{ "hello", STAGE_NEW, FOR_ANY, greet },
+	{ "create", STAGE_GREETED, FOR_ANY, session_create },
+	{ "resume", STAGE_NEW, FOR_DAEMON, session_resume },
+	{ "admit", STAGE_SANDBOX, FOR_ANY, session_admit },
+	{ "kill", STAGE_SANDBOX, FOR_ANY, session_kill },
+	{ "finish", STAGE_SANDBOX, FOR_ANY, session_finish },
+	{ "ps", STAGE_NEW, FOR_DAEMON, list_sandboxes },
+	{ "end", STAGE_NEW, FOR_DAEMON, end_sandbox },
+	{ "watch", STAGE_NEW, FOR_DAEMON, watch_records },
+	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
+	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
+	{ "reload", STAGE_NEW, FOR_DAEMON_AND_ROOT, workloads_reload },
+};
+
+int request_dispatch(struct requester *client, struct request *request)
+{
+	const char *name = json_get_text(request->body, "request");
+
+	for (size_t i = 0; name && i < ARRAY_SIZE(requests); i++) {
+		if (strcmp(requests[i].name, name) != 0 || requests[i].stage != client->stage ||
+		    (requests[i].access != FOR_ANY && !client->agent->host_wide))
+			continue;
+		if (requests[i].access == FOR_DAEMON_AND_ROOT && client->peer.uid)
+			return fail(&request->error, -EPERM, "only root can %s", name);
+		return requests[i].handle(client, request);
+	}
+	return fail(&request->error, -EINVAL, "the agent does not expect that request");
+}

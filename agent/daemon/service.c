@@ -1,0 +1,213 @@
+/* Starts and stops the daemon: its lock, its socket, its signals, and what it tells systemd. */
+#include "daemon/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/message.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "daemon/workloads.h"
+
+#define HEARTBEAT_MS 1000
+
+struct service {
+	struct agent agent;
+	char *socket_path;
+	struct watch listener;
+	struct watch signals;
+	struct watch heartbeat;
+	int spare; /* given up to turn a client away when there is no other descriptor */
+};
+
+/* libsystemd would be loaded by every `run`, for this one datagram. */
+static void notify(const char *state)
+{
+	const char *path = getenv("NOTIFY_SOCKET");
+	struct sockaddr_un address = { AF_UNIX };
+	AUTO_CLOSE int fd = path ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+
+	if (fd < 0 || strlen(path) >= sizeof(address.sun_path))
+		return;
+	stpcpy(address.sun_path, path);
+	address.sun_path[0] = *path == '@' ? '\0' : *path;
+	sendto(fd, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
+	       (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path)));
+}
+
+static void on_heartbeat(void *owner)
+{
+	struct service *service = owner;
+
+	loop_timer_taken(&service->heartbeat);
+	notify("WATCHDOG=1");
+}
+
+static void on_connection(void *owner)
+{
+	struct service *service = owner;
+	int fd = accept4(service->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (fd >= 0) {
+		client_add(&service->agent, fd);
+	} else if (errno == EMFILE) {
+		release_fd(&service->spare);
+		service->spare = accept4(service->listener.fd, NULL, NULL, SOCK_CLOEXEC);
+		shutdown(service->spare, SHUT_RDWR);
+	}
+}
+
+static void on_signal(void *owner)
+{
+	struct service *service = owner;
+	json_auto_t *report = json_object();
+	struct signalfd_siginfo signal;
+	struct error error;
+
+	if (read(service->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
+		return;
+	if (signal.ssi_signo != SIGHUP)
+		service->agent.loop.done = true;
+	else
+		service->agent.warn(agent_reload(&service->agent, report, &error) < 0 ? error.text
+										      : "reloaded");
+}
+
+static int watch_signals(struct service *service)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	service->signals =
+		(struct watch){ signalfd(-1, &signals, SFD_CLOEXEC), on_signal, service };
+	service->heartbeat = (struct watch){ -1, on_heartbeat, service };
+	return loop_add(&service->agent.loop, &service->signals)
+		       ?: loop_add_timer(&service->agent.loop, &service->heartbeat, HEARTBEAT_MS);
+}
+
+/* Anyone may connect. What each may do is decided by the peer's credentials. */
+static int listen_for_clients(struct service *service, struct error *error)
+{
+	int fd = message_listen(service->socket_path);
+
+	service->listener = (struct watch){ fd, on_connection, service };
+	service->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	if (fd >= 0 && chmod(service->socket_path, 0666) < 0)
+		fd = last_error();
+	if (fd >= 0)
+		fd = loop_add(&service->agent.loop, &service->listener);
+	return fd < 0 ? fail_code(error, fd, "cannot listen on %s", service->socket_path) : 0;
+}
+
+/* A sandbox was confined for one level, so a successor has to give just that one. */
+static int choose_level(struct agent *agent, struct error *error)
+{
+	struct needs needs = { LEVEL_LSM, MAX(agent->config->min_level, LEVEL_TRACE), DAEMON_CELLS,
+			       true, true };
+	int before = rundir_inherited_level(&agent->rundir);
+
+	if (before < 0)
+		rundir_unpin(&agent->rundir);
+	else if (before < (int)needs.lowest)
+		return fail(error, -ENOTSUP, "minLevel is %s, and there are sandboxes at %s",
+			    level_names[needs.lowest], level_names[before]);
+	else
+		needs.highest = needs.lowest = (enum level)before;
+	needs.inherits = before >= 0;
+	agent_choose_level(agent, &needs, sessions_adopt);
+	if (!agent->kernel)
+		return fail(error, -ENOTSUP, "level %s is not available: %s",
+			    level_names[needs.lowest],
+			    json_get_text(json_array_get(agent->proofs,
+							 json_array_size(agent->proofs) - 1),
+					  "detail"));
+	kernel_retire_programs(agent->kernel, false);
+	return rundir_note_level(&agent->rundir, agent->level, error);
+}
+
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static int start(struct service *service, struct error *error)
+{
+	AUTO_FREE char *directory = format_text("%s.d", service->socket_path);
+	struct agent *agent = &service->agent;
+	int code;
+
+	if (geteuid() != 0)
+		return fail(error, -EPERM, "the agent has to run as root");
+	raise_descriptor_limit();
+	code = loop_open(&agent->loop) ?: watch_signals(service);
+	if (code < 0)
+		return fail_code(error, code, "cannot set up the event loop");
+	if (rundir_claim(&agent->rundir, directory, error) < 0 ||
+	    agent_open_log(agent, error) < 0 || choose_level(agent, error) < 0 ||
+	    agent_start_watching(agent, error) < 0)
+		return -EIO;
+	journal_add(&agent->journal, RECORD_AGENT_STARTED,
+		    json_pack("{ss si sI}", "level", level_names[agent->level], "pid", getpid(),
+			      "adopted", (json_int_t)agent->sessions.count));
+	journal_flush(&agent->journal);
+	return workloads_start(agent, error) ?: listen_for_clients(service, error);
+}
+
+static void log_stop(struct agent *agent)
+{
+	kernel_drain_events(agent->kernel);
+	vec_each(session, &agent->sessions)
+		session_log_counts(*session);
+	journal_add(&agent->journal, RECORD_AGENT_STOPPED,
+		    json_pack("{sI sI}", "sandboxes", (json_int_t)agent->sessions.count,
+			      "skippedRuns", (json_int_t)kernel_skipped_runs(agent->kernel)));
+	journal_flush(&agent->journal);
+	log_checkpoint(&agent->log, "shutdown");
+}
+
+int service_run(struct config *config, void (*say)(const char *line), struct error *error)
+{
+	struct service service = { { .host_wide = true, .config = config, .warn = say },
+				   place_socket() };
+	struct agent *agent = &service.agent;
+	AUTO_FREE char *ready = NULL;
+	int code = start(&service, error);
+
+	if (code == 0) {
+		ready = format_text("listening on %s at level %s, with %zu sandboxes",
+				    service.socket_path, level_names[agent->level],
+				    agent->sessions.count);
+		say(ready);
+		notify("READY=1");
+		code = loop_run(&agent->loop);
+		fail_code(error, code, "cannot wait for events");
+		notify("STOPPING=1");
+		unlink(service.socket_path);
+		log_stop(agent);
+	}
+	/* Configured workloads go on being held as they appear. */
+	agent->rundir.stays = agent->rundir.path && kernel_is_awaiting(agent->rundir.pins);
+	agent_close(agent);
+	free(service.socket_path);
+	return code;
+}

@@ -1,0 +1,22 @@
+/* Looks at v2 cgroups, whoever made them, and at what is in them. */
+#pragma once
+
+#include "base/memory.h"
+#include "kernel/cgroup.h"
+
+/* All but the root, as paths from it. */
+strings cgroup_list(void);
+
+/* The path from the root, or NULL if there is no such cgroup any more. */
+char *cgroup_with_id(uint64_t id);
+
+/* A process in the subtree, or 0. */
+pid_t cgroup_any_process(const struct cgroup *cgroup);
+
+struct cgroup_usage {
+	uint64_t processes;
+	uint64_t cpu_ms;
+	uint64_t memory_bytes; /* with no memory controller, the sum of the resident sets */
+};
+
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);

@@ -1,0 +1,204 @@
+/*
+ * Pins keep the programs enforcing whatever becomes of the agent. The daemon pins all that it has,
+ * and its successor takes over the maps, and the programs too unless its own differ.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "kernel/internal.h"
+
+#define LINKS "links-"
+#define PROGRAM "program-"
+
+/* Names the programs as this agent would load them. */
+static char *links_directory(const struct kernel *kernel)
+{
+	const struct kernel_options *options = &kernel->options;
+	unsigned char hash[16];
+	char hex[sizeof(hash) * 2 + 1];
+	size_t size;
+	const void *object = pinfold_bpf__elf_bytes(&size);
+
+	crypto_generichash(hash, sizeof(hash), object, size, NULL, 0);
+	return format_text("%s/" LINKS "%s-%d%d", options->pins,
+			   sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)), options->lsm,
+			   options->collector);
+}
+
+/* A map's layout is part of its pin's name, so that none is ever taken for another kind. */
+static char *map_pin(const struct kernel *kernel, const struct bpf_map *map)
+{
+	return format_text("%s/map-%s-%u-%u", kernel->options.pins, bpf_map__name(map),
+			   bpf_map__key_size(map), bpf_map__value_size(map));
+}
+
+static int pin(int fd, const char *directory, const char *name, struct error *error)
+{
+	AUTO_FREE char *path = path_join(directory, name);
+
+	return bpf_obj_pin(fd, path) < 0 && errno != EEXIST
+		       ? fail_errno(error, "cannot pin %s", path)
+		       : 0;
+}
+
+/* Without these, new programs would not know the sandboxes that there are. */
+static bool holds_rules(const struct kernel *kernel, const struct bpf_map *map)
+{
+	return map == kernel->skeleton->maps.sandboxes || map == kernel->skeleton->maps.cells ||
+	       map == kernel->skeleton->maps.network || map == kernel->skeleton->maps.attachments;
+}
+
+int pins_reuse_maps(struct kernel *kernel, struct error *error)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, kernel->skeleton->obj) {
+		AUTO_FREE char *path = map_pin(kernel, map);
+		AUTO_CLOSE int fd = bpf_obj_get(path);
+
+		if (fd < 0 && kernel->options.inherits && holds_rules(kernel, map))
+			return fail(
+				error, -ENOTSUP,
+				"another version made the map %s; its sandboxes stay confined, and have to end or be detached under that version first",
+				bpf_map__name(map));
+		if (fd >= 0 && bpf_map__reuse_fd(map, fd) < 0)
+			return fail_errno(error, "cannot take over %s", path);
+	}
+	return 0;
+}
+
+bool pins_are_current(const struct kernel *kernel)
+{
+	AUTO_FREE char *links = links_directory(kernel), *marker = path_join(links, "complete");
+
+	return access(marker, F_OK) == 0;
+}
+
+int pins_open_programs(struct kernel *kernel, struct error *error)
+{
+	AUTO_FREE char *links = links_directory(kernel);
+
+	vec_each(program, &kernel->programs) {
+		AUTO_FREE char *path =
+			format_text("%s/" PROGRAM "%s", links, bpf_program__name(program->source));
+
+		program->fd = bpf_obj_get(path);
+		if (program->fd < 0)
+			return fail_errno(error, "cannot take over %s", path);
+	}
+	return 0;
+}
+
+/*
+ * The pin is the link's only reference: closing the last descriptor would wait for the kernel to
+ * detach it, which takes a grace period for each link, whereas unpinning leaves that to a worker.
+ */
+static int attach(const struct bpf_program *program, const char *directory, struct error *error)
+{
+	const char *section = bpf_program__section_name(program);
+	struct bpf_link *link;
+	int code;
+
+	if (is_for_cgroups(program) || !strcmp(section, "syscall"))
+		return 0;
+	link = bpf_program__attach(program);
+	if (!link)
+		return fail_errno(error, "cannot attach to %s", section);
+	code = pin(bpf_link__fd(link), directory, bpf_program__name(program), error);
+	bpf_link__destroy(link);
+	return code;
+}
+
+static int install_for_one_run(struct kernel *kernel, struct error *error)
+{
+	const char *pins = kernel->options.pins;
+
+	vec_each(program, &kernel->programs)
+		if (attach(program->source, pins, error) < 0)
+			return -EIO;
+	if (pin(MAP_FD(kernel, events), pins, "events", error) < 0)
+		return -EIO;
+	return pin(MAP_FD(kernel, sandboxes), pins, "sandboxes", error);
+}
+
+static int pin_maps(struct kernel *kernel, struct error *error)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, kernel->skeleton->obj) {
+		AUTO_FREE char *path = map_pin(kernel, map);
+
+		if (!bpf_map__is_internal(map) && pin(bpf_map__fd(map), "/", path, error) < 0)
+			return -EIO;
+	}
+	return 0;
+}
+
+static int install_for_daemon(struct kernel *kernel, const char *links, struct error *error)
+{
+	AUTO_FREE char *marker = path_join(links, "complete");
+
+	if (pin_maps(kernel, error) < 0)
+		return -EIO;
+	if (mkdir(links, 0700) < 0)
+		return fail_errno(error, "cannot create %s", links);
+	vec_each(program, &kernel->programs) {
+		AUTO_FREE char *name =
+			format_text(PROGRAM "%s", bpf_program__name(program->source));
+
+		if (attach(program->source, links, error) < 0 ||
+		    pin(program->fd, links, name, error) < 0)
+			return -EIO;
+	}
+	return mkdir(marker, 0700) < 0 ? fail_errno(error, "cannot create %s", marker) : 0;
+}
+
+int pins_install(struct kernel *kernel, struct error *error)
+{
+	AUTO_FREE char *links = NULL;
+	int code;
+
+	if (!kernel->options.host_wide)
+		return install_for_one_run(kernel, error);
+	links = links_directory(kernel);
+	/* An agent died while it made these, and so before any sandbox depended on them. */
+	remove_tree(links);
+	code = install_for_daemon(kernel, links, error);
+	if (code < 0)
+		remove_tree(links);
+	return code;
+}
+
+void kernel_retire_programs(const struct kernel *kernel, bool own)
+{
+	AUTO_FREE char *links = links_directory(kernel);
+	AUTO_STRINGS strings all = directory_entries(kernel->options.pins, LINKS, "");
+
+	vec_each(directory, &all)
+		if (own == !strcmp(*directory, links))
+			remove_tree(*directory);
+}
+
+bool kernel_is_awaiting(const char *pins)
+{
+	AUTO_STRINGS strings maps = directory_entries(pins, "map-sandboxes-", "");
+	bool found = false;
+
+	/* The map may be another version's, with values of another size, so this reads only keys.
+	 */
+	vec_each(path, &maps) {
+		AUTO_CLOSE int fd = bpf_obj_get(*path);
+		uint64_t key;
+
+		for (void *last = NULL; bpf_map_get_next_key(fd, last, &key) == 0; last = &key)
+			found |= key == PATTERNS_KEY;
+	}
+	return found;
+}

@@ -1,0 +1,236 @@
+/* Intersects allowances, joins denials, and takes the lower of two limits. */
+#include "policy/layer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+#define ALLOWANCES (PATH_INHERITED & ~PATH_RESTRICTIONS)
+
+static bool lists(const struct policy *policy, enum key key, const char *text)
+{
+	vec_each(entry, &policy->values[key])
+		if (!strcmp(entry->text, text) ||
+		    (key == KEY_ALLOWED_ENV_VARS && ends_with(entry->text, "*") &&
+		     !strncmp(entry->text, text, strlen(entry->text) - 1)))
+			return true;
+	return false;
+}
+
+/* A preset asks for more than most commands use, so only what a person asked for is an error. */
+static int keep_shared(struct policy *policy, const struct policy *baseline, enum key key,
+		       struct error *error)
+{
+	entries *own = &policy->values[key];
+
+	for (size_t i = own->count; i--;) {
+		struct entry *entry = &own->items[i];
+
+		if (lists(baseline, key, entry->text))
+			continue;
+		if (!entry->origin->builtin)
+			return fail(error, -EPERM,
+				    "%s: %s: the host's baseline, %s, does not allow %s",
+				    entry->origin->name, policy_keys[key].name, baseline->id,
+				    entry->text);
+		free(entry->text);
+		*entry = own->items[--own->count];
+	}
+	return 0;
+}
+
+int policy_apply_baseline(struct policy *policy, const struct policy *baseline, struct error *error)
+{
+	static const enum key shared[] = { KEY_CAPABILITIES, KEY_ALLOWED_SYSCALLS,
+					   KEY_ALLOWED_ENV_VARS };
+	static const enum key joined[] = { KEY_DENIED_SYSCALLS, KEY_DENIED_ENV_VARS,
+					   KEY_AUDITED_PATHS, KEY_TOLERATE };
+	int code = 0;
+
+	vec_each(origin, &baseline->origins)
+		(*origin)->baseline = true;
+	for (size_t i = 0; code == 0 && i < ARRAY_SIZE(shared); i++)
+		code = keep_shared(policy, baseline, shared[i], error);
+	for (size_t i = 0; i < ARRAY_SIZE(joined); i++)
+		vec_each(entry, &baseline->values[joined[i]])
+			code = code ?: policy_append(policy, joined[i], *entry, error);
+	for (enum limit limit = 0; code == 0 && limit < LIMIT_COUNT; limit++) {
+		enum key key = limit_table[limit].key;
+		const struct entry *most = policy_scalar(baseline, key);
+
+		if (most && (policy_number(policy, key) ?: INT64_MAX) >= most->number)
+			code = policy_append(policy, key, *most, error);
+	}
+	return code;
+}
+
+static bool same_pattern(const struct path_rule *a, const struct path_rule *b)
+{
+	return !strcmp(a->prefix, b->prefix) && !strcmp(a->glob ?: "", b->glob ?: "");
+}
+
+static uint16_t flags_of_same(const struct rules *rules, const struct path_rule *like)
+{
+	uint16_t flags = 0;
+
+	vec_each(rule, &rules->paths)
+		flags |= same_pattern(rule, like) ? rule->flags : 0;
+	return flags;
+}
+
+/* What `rules` allow on all that `rule` covers. */
+static uint16_t allowed_throughout(const struct rules *rules, const struct path_rule *rule)
+{
+	uint16_t flags = rule->glob ? flags_of_same(rules, rule) : 0;
+
+	if (starts_with(rule->prefix, "//"))
+		return rules_judge_abstract(rules, rule->prefix + 2).allowed ? PATH_SOCKET : 0;
+	return (flags | automaton_walk(&rules->automaton, rule->prefix, NULL).flags) & ALLOWANCES;
+}
+
+static void intersect_paths(struct rules *both, const struct rules *own,
+			    const struct rules *baseline)
+{
+	vec_each(rule, &own->paths) {
+		struct path_rule kept = *rule;
+
+		kept.flags &= PATH_RESTRICTIONS | allowed_throughout(baseline, rule);
+		if (kept.flags)
+			rules_add_path(both, kept);
+	}
+	vec_each(rule, &baseline->paths) {
+		struct path_rule kept = *rule;
+
+		kept.flags &= PATH_RESTRICTIONS | allowed_throughout(own, rule);
+		kept.flags &= rule->origin && kept.flags & PATH_RESTRICTIONS
+				      ? UINT16_MAX
+				      : (uint16_t)~flags_of_same(own, rule);
+		if (kept.flags)
+			rules_add_path(both, kept);
+	}
+	both->exec_rules = own->exec_rules || baseline->exec_rules;
+}
+
+/* 0 stands for any port. */
+static bool common_port(uint16_t a, uint16_t b, uint16_t *port)
+{
+	*port = a ?: b;
+	return !a || !b || a == b;
+}
+
+static bool common_range(const struct range *a, const struct range *b, struct range *common)
+{
+	struct range wide = a->bits < b->bits ? *a : *b;
+
+	*common = a->bits < b->bits ? *b : *a;
+	wide.endpoint.port = 0;
+	return common_port(a->endpoint.port, b->endpoint.port, &common->endpoint.port) &&
+	       range_covers(&wide, &common->endpoint);
+}
+
+static void intersect_addresses(struct rules *both, const struct rules *own,
+				const struct rules *baseline)
+{
+	vec_each(rule, &own->network) {
+		struct network_rule kept = *rule;
+
+		if (rule->list == NETWORK_DENIED) {
+			rules_add_network(both, kept);
+			continue;
+		}
+		vec_each(other, &baseline->network)
+			if (other->list == rule->list &&
+			    common_range(&rule->range, &other->range, &kept.range))
+				rules_add_network(both, kept);
+	}
+	vec_each(rule, &baseline->network)
+		if (rule->list == NETWORK_DENIED)
+			rules_add_network(both, *rule);
+	vec_each(range, &own->private_ranges) {
+		struct range common;
+
+		vec_each(other, &baseline->private_ranges)
+			if (common_range(range, other, &common))
+				vec_push(&both->private_ranges, common);
+	}
+}
+
+static bool domain_within(const struct domain *inner, const struct domain *outer)
+{
+	return !strcmp(inner->name, outer->name) || domain_matches(outer, inner->name);
+}
+
+static void intersect_domains(struct rules *both, const struct rules *own,
+			      const struct rules *baseline)
+{
+	vec_each(rule, &own->domains) {
+		if (rule->denies) {
+			rules_add_domain(both, *rule);
+			continue;
+		}
+		vec_each(other, &baseline->domains) {
+			struct domain_rule kept = *rule;
+
+			if (!domain_within(&rule->domain, &other->domain))
+				kept.domain = other->domain;
+			if (!other->denies && domain_within(&kept.domain, &rule->domain) &&
+			    common_port(rule->domain.port, other->domain.port, &kept.domain.port))
+				rules_add_domain(both, kept);
+		}
+	}
+	vec_each(rule, &baseline->domains)
+		if (rule->denies)
+			rules_add_domain(both, *rule);
+}
+
+void rules_intersect(struct rules *both, const struct rules *own, const struct rules *baseline)
+{
+	intersect_paths(both, own, baseline);
+	intersect_addresses(both, own, baseline);
+	intersect_domains(both, own, baseline);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		both->limits[limit] = MIN(own->limits[limit] ?: baseline->limits[limit],
+					  baseline->limits[limit] ?: own->limits[limit]);
+}
+
+/* These say who the tool is and what it is given, and refuse nothing that could be recorded. */
+static bool survives_widening(enum key key)
+{
+	return key == KEY_MODE || key == KEY_TOLERATE || key == KEY_AUDITED_PATHS ||
+	       key == KEY_USER || key == KEY_CAPABILITIES || key == KEY_ALLOWED_SYSCALLS ||
+	       key == KEY_ALLOWED_ENV_VARS || key == KEY_DENIED_ENV_VARS;
+}
+
+void policy_widen(struct policy *policy)
+{
+	static const struct {
+		enum key key;
+		const char *text;
+	} wide[] = {
+		{ KEY_READ_WRITE_PATHS, "/" },		{ KEY_UNIX_SOCKETS, "/" },
+		{ KEY_ALLOWED_ADDRESSES, "0.0.0.0/0" }, { KEY_ALLOWED_ADDRESSES, "::/0" },
+		{ KEY_PRIVATE_RANGES, "0.0.0.0/0" },	{ KEY_PRIVATE_RANGES, "::/0" },
+		{ KEY_ALLOWED_DOMAINS, "*" },		{ KEY_TOLERATE, "late-deny" },
+		{ KEY_TOLERATE, "own-listeners" },	{ KEY_TOLERATE, "cross-rename" },
+		{ KEY_TOLERATE, "ownership" },
+	};
+	struct origin *origin = policy_add_origin(policy, "observe");
+	struct error none;
+
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		while (!survives_widening(key) && policy->values[key].count) {
+			free(policy->values[key].items[--policy->values[key].count].text);
+			policy->entry_count--;
+		}
+		policy->given[key] &= survives_widening(key);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(wide); i++)
+		policy_append(policy, wide[i].key,
+			      (struct entry){ (char *)wide[i].text, .origin = origin }, &none);
+	policy_append(policy, KEY_NETWORK_ENABLED, (struct entry){ .number = 1, .origin = origin },
+		      &none);
+	/* Port 0 is any. */
+	policy_append(policy, KEY_LISTEN_PORTS, (struct entry){ .origin = origin }, &none);
+}

@@ -1,0 +1,28 @@
+/* The keeper's connection to the agent, which outlasts a restart of the daemon. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define UPLINK_RETRY_MS 100
+
+struct uplink {
+	int agent;   /* -1 while the daemon is away */
+	bool daemon; /* rather than an embedded agent, which has no successor */
+	const char *id;
+	int file;    /* that of --events, or -1 */
+	int records; /* where the agent sends the lines for that file, or -1 */
+	struct error problem;
+};
+
+/* These take the reference to `request`. */
+int uplink_create(struct uplink *link, json_t *request, struct error *error);
+int uplink_finish(struct uplink *link, json_t *request, json_t **report, struct error *error);
+
+/* For when the agent has hung up. Returns whether the sandbox can go on without it. */
+bool uplink_lost(struct uplink *link);
+
+/* Copies the records that have come, and looks for a new daemon if there is none. */
+void uplink_tend(struct uplink *link);

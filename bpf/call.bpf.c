@@ -1,8 +1,18 @@
 /*
- * Denials that are known by their syscall: seccomp's, those of masks and read-only mounts, and
- * those that Landlock's tracepoint reports without a name.
+ * Denials that are known by their syscall: seccomp's, those of masks and read-only mounts, those
+ * for want of a capability, and those that Landlock's tracepoint reports without a name.
  */
 #include "common.h"
+
+#include <asm/unistd.h>
+#include <linux/capability.h>
+
+#define CAP_OPT_NOAUDIT 0x2
+
+/* The kernel asks for most others also to choose between two ways of going on. */
+#define DECISIVE_CAPABILITIES                                                                      \
+	(1 << CAP_CHOWN | 1 << CAP_SETGID | 1 << CAP_SETUID | 1 << CAP_NET_BIND_SERVICE |          \
+	 1 << CAP_NET_RAW)
 
 /* Landlock's access rights. */
 #define ACCESS_EXECUTE (1 << 0)
@@ -30,6 +40,7 @@ static __always_inline struct pt_regs *user_registers(void)
 #if defined(__TARGET_ARCH_x86)
 #define TS_COMPAT 0x2
 #define FIRST_ARGUMENT di
+#define THIRD_ARGUMENT dx
 #define OTHER_ARGUMENTS(each) each(1, si) each(2, dx) each(3, r10) each(4, r8) each(5, r9)
 #define RESULT ax
 
@@ -43,6 +54,7 @@ static __always_inline __u32 call_number(void)
 #else
 #define TIF_32BIT (1 << 22)
 #define FIRST_ARGUMENT orig_x0
+#define THIRD_ARGUMENT regs[2]
 #define OTHER_ARGUMENTS(each)                                                                      \
 	each(1, regs[1]) each(2, regs[2]) each(3, regs[3]) each(4, regs[4]) each(5, regs[5])
 #define RESULT regs[0]
@@ -87,12 +99,12 @@ __noinline int call_was_reported(void)
 	return mark == call_identity();
 }
 
-static __always_inline __u64 file_of_descriptor(int fd)
+__noinline __u64 file_of_descriptor(__u32 fd)
 {
 	struct fdtable *table = READ(current_task(), files, fdt);
 	__u64 file = 0;
 
-	if ((__u32)fd < READ(table, max_fds))
+	if (fd < READ(table, max_fds))
 		bpf_probe_read_kernel(&file, sizeof(file), READ(table, fd) + fd);
 	return file;
 }
@@ -130,6 +142,42 @@ static __always_inline void add_socket_name(struct draft *draft, __u64 address, 
 		       (length - 1) & SOCKET_NAME_MASK);
 }
 
+/* A name as a syscall got it, and the descriptor that it starts from if it is relative. */
+struct name {
+	__u64 address;
+	int start;
+};
+
+static __always_inline bool has_prefix(const char *text, const char *prefix, int length)
+{
+	for (int i = 0; i < length; i++)
+		if (text[i] != prefix[i])
+			return false;
+	return true;
+}
+
+/* The process may be gone before the agent can follow its links in /proc, so follow them now. */
+__noinline int name_leave_proc(struct name *name)
+{
+	const char cwd[] = "/proc/self/cwd/", fd[] = "/proc/self/fd/";
+	int length = sizeof(fd) - 1, number = 0;
+	char text[sizeof(fd) + 4] = "";
+
+	if (!name)
+		return 0;
+	bpf_probe_read_user_str(text, sizeof(text), (void *)name->address);
+	if (has_prefix(text, cwd, sizeof(cwd) - 1))
+		*name = (struct name){ name->address + sizeof(cwd) - 1, AT_FDCWD };
+	if (!has_prefix(text, fd, sizeof(fd) - 1))
+		return 0;
+	for (; length < (int)sizeof(text) - 2 && text[length] >= '0' && text[length] <= '9';
+	     length++)
+		number = number * 10 + text[length] - '0';
+	if (length >= (int)sizeof(fd) && (!text[length] || text[length] == '/'))
+		*name = (struct name){ name->address + length + !!text[length], number };
+	return 0;
+}
+
 __noinline int draft_add_argument(__u32 slot, __u32 index, __u32 directory, __u32 name)
 {
 	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
@@ -138,6 +186,10 @@ __noinline int draft_add_argument(__u32 slot, __u32 index, __u32 directory, __u3
 
 	if (!draft || (!directory && !name))
 		return 0;
+	struct name given = { argument(&draft->event, name),
+			      directory ? (int)argument(&draft->event, directory) : AT_FDCWD };
+
+	name_leave_proc(&given);
 	start = draft->used;
 	if (name & CALL_SOCKET_ADDRESS) {
 		name &= ~CALL_SOCKET_ADDRESS;
@@ -145,14 +197,13 @@ __noinline int draft_add_argument(__u32 slot, __u32 index, __u32 directory, __u3
 				argument(&draft->event, name + 1));
 		if (draft->used == start || draft->event.details)
 			return 0;
-	} else if (argument(&draft->event, name) &&
-		   !draft_add_name(draft, part, bpf_probe_read_user_str,
-				   argument(&draft->event, name), PART_MAX)) {
+	} else if (given.address &&
+		   !draft_add_name(draft, part, bpf_probe_read_user_str, given.address, PART_MAX)) {
 		draft->event.partial |= 1 << part;
 	}
 	if (draft->used != start && start < sizeof(draft->parts) && draft->parts[start] == '/')
 		return 0;
-	base = place_of_descriptor(directory ? (int)argument(&draft->event, directory) : AT_FDCWD);
+	base = place_of_descriptor(given.start);
 	return draft_add_path(slot, part, base.mount, base.dentry);
 }
 
@@ -223,6 +274,26 @@ SEC("tp_btf/sched_process_exec") int success_exec(void *context)
 	return 0;
 }
 
+static long take_mapped_file(struct task_struct *task, struct vm_area_struct *area, __u64 *file)
+{
+	bpf_core_read(file, sizeof(*file), &area->vm_file);
+	return 0;
+}
+
+/* A noexec mount refuses mprotect() too, whose arguments do not name the file. */
+static __always_inline void report_protection(__u64 key)
+{
+	struct access access = { .operation = OP_PROCESS_EXEC, .details = DETAIL_MAPPING };
+	__u64 file = 0;
+
+	if (READ(user_registers(), THIRD_ARGUMENT) & PROT_EXEC)
+		bpf_find_vma(bpf_get_current_task_btf(), READ(user_registers(), FIRST_ARGUMENT),
+			     take_mapped_file, &file, 0);
+	access.path = place_of_file(file);
+	if (file)
+		access_report(key, &access, SOURCE_MOUNT, EVENT_INFERRED);
+}
+
 /* The agent keeps only those that the policy refuses. */
 SEC("tp_btf/sys_exit") int watch_calls(__u64 *context)
 {
@@ -237,9 +308,11 @@ SEC("tp_btf/sys_exit") int watch_calls(__u64 *context)
 		return 0;
 	key = current_sandbox();
 	/* sigreturn forgets its number, and "returns" whatever the interrupted code had in hand. */
-	if (!key || (int)call_number() == -1)
+	if (!key || (int)call_number() == -1 || call_was_reported())
 		return 0;
-	if (!call_was_reported() && (error == EPERM || call_names_files()))
+	if (error == EACCES && call_number() == __NR_mprotect)
+		report_protection(key);
+	else if (error == EPERM || call_names_files())
 		call_report(key, SOURCE_MOUNT, EVENT_INFERRED, error);
 	return 0;
 }
@@ -258,12 +331,55 @@ SEC("fexit/__secure_computing") int watch_seccomp(void *context)
 	return 0;
 }
 
+/* These two calls ask for the capability even to set the id that the task has, and then succeed. */
+static __always_inline bool sets_own_id(void)
+{
+	__u64 ids = bpf_get_current_uid_gid();
+	__u32 number = call_number(), id = READ(user_registers(), FIRST_ARGUMENT);
+
+	return (number == __NR_setuid && id == (__u32)ids) ||
+	       (number == __NR_setgid && id == ids >> 32);
+}
+
+/* An ordinary user's tool would lack the capability without a sandbox too. */
+static __always_inline int report_capability(const struct cred *cred, __u32 capability)
+{
+	__u64 permitted = 0, key;
+
+	if (capability >= 32 || !(DECISIVE_CAPABILITIES >> capability & 1))
+		return 0;
+	bpf_core_read(&permitted, sizeof(permitted), &cred->cap_permitted);
+	key = permitted || !READ(cred, uid.val) ? current_sandbox() : 0;
+	if (key && !sets_own_id())
+		call_report(key, SOURCE_CAPABILITY, 0, capability);
+	return 0;
+}
+
+SEC("fexit/security_capable") int collect_capable(void *context)
+{
+	if (!was_refused(context))
+		return 0;
+	READ_ARGS(args, 4, context);
+	return args[3] & CAP_OPT_NOAUDIT ? 0 : report_capability((void *)args[0], args[2]);
+}
+
+/* This tracepoint is older than Landlock's, and its name has it loaded with them. */
+SEC("tp_btf/cap_capable") int landlock_capable(__u64 *context)
+{
+	if (!(int)context[4])
+		return 0;
+	READ_ARGS(args, 4, context);
+	return report_capability((void *)args[0], args[3]);
+}
+
 SEC("tp_btf/landlock_deny_access_fs") int landlock_file(void *context)
 {
 	READ_ARGS(args, 5, context);
 	__u32 blockers = READ((struct landlock_blockers *)args[3], access);
 	struct access access = { place_of_path(args[4]) };
 	__u64 key = current_sandbox();
+	/* A domain that the tool has added may be the one that refuses, under rules of its own. */
+	__u32 flags = READ((struct landlock_hierarchy *)args[0], parent) ? EVENT_INFERRED : 0;
 
 	if (!key)
 		return 0;
@@ -276,14 +392,14 @@ SEC("tp_btf/landlock_deny_access_fs") int landlock_file(void *context)
 	} else if (call_names_files()) {
 		/* The tracepoint has only the directory, and for a rename it fires for each end. */
 		if (!call_was_reported())
-			call_report(key, SOURCE_LANDLOCK, 0, EACCES);
+			call_report(key, SOURCE_LANDLOCK, flags, EACCES);
 		call_mark_reported();
 		return 0;
 	} else {
 		access.operation = blockers & ACCESS_REMOVE ? OP_FILE_DELETE : OP_FILE_CREATE;
 		access.details = DETAIL_PARENT_ONLY;
 	}
-	access_report(key, &access, SOURCE_LANDLOCK, 0);
+	access_report(key, &access, SOURCE_LANDLOCK, flags);
 	call_mark_reported();
 	return 0;
 }

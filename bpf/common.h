@@ -42,7 +42,6 @@ struct task_state {
 	__u64 reported_call;
 	__u64 growing_to;
 	__u64 creating;
-	bool linking;
 };
 
 struct {
@@ -108,6 +107,7 @@ extern const volatile bool setattr_has_idmap;
 
 /* call.bpf.c */
 extern const volatile bool watching_calls; /* sys_exit will see each failure once more */
+__u64 file_of_descriptor(__u32 fd);
 int call_mark_reported(void);
 int call_was_reported(void);
 int call_report(__u64 key, __u32 source, __u32 flags, __u32 error);

@@ -63,6 +63,7 @@ struct file {
 	struct inode *f_inode;
 	unsigned int f_flags;
 	unsigned int f_mode;
+	__s64 f_pos;
 };
 
 struct iattr {
@@ -100,8 +101,12 @@ typedef struct {
 	__u32 val;
 } kuid_t;
 
+typedef struct {
+} kernel_cap_t; /* 64 bits */
+
 struct cred {
 	kuid_t uid;
+	kernel_cap_t cap_permitted;
 };
 
 struct kernfs_node {
@@ -150,6 +155,10 @@ struct unix_address {
 struct unix_sock {
 	struct unix_address *addr;
 	struct path path;
+};
+
+struct landlock_hierarchy {
+	struct landlock_hierarchy *parent;
 };
 
 struct landlock_blockers {

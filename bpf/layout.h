@@ -118,6 +118,7 @@ enum source {
 	SOURCE_MOUNT,
 	SOURCE_RESOLVER,
 	SOURCE_AGENT,
+	SOURCE_CAPABILITY, /* its event is a call, with the capability in place of the error */
 	SOURCE_COUNT,
 };
 

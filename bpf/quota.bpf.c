@@ -9,12 +9,18 @@
 #define ATTR_SIZE (1 << 3)
 #define ATTR_FILE (1 << 13)
 #define S_IFREG 0100000
+#define RWF_APPEND 0x10
+#define FALLOC_FL_PUNCH_HOLE 0x2
+#define FALLOC_FL_INSERT_RANGE 0x20
+#define UIO_MAXIOV 1024
+#define MAX_RW_COUNT 0x7ffff000
+#define USUAL_PIPE_SIZE 65536
 
 struct charge {
 	__u64 sandbox;
 	__u64 original_size;
 	__s64 bytes;
-	__u64 created;
+	__s64 names; /* that the sandbox has given it */
 };
 
 /* By the inode's address. An inode that leaves the cache is forgotten, and stays paid for. */
@@ -70,8 +76,22 @@ static __always_inline int exceed(__u64 key, struct place place, enum operation 
 	return -EDQUOT;
 }
 
-/* `end` is the size that the file is about to reach, or 0 if that is not known. */
-static __always_inline int check_growth(struct sandbox *sandbox, struct place place, __u64 end)
+static __always_inline __u64 larger(__u64 a, __u64 b)
+{
+	return a > b ? a : b;
+}
+
+static __always_inline __u64 smaller(__u64 a, __u64 b)
+{
+	return a < b ? a : b;
+}
+
+/*
+ * `end` is the size that the file is about to reach, or 0 if that is not known. It is charged
+ * before the write, or writers to several files could each take all the room that is left.
+ */
+static __always_inline int check_growth(struct sandbox *sandbox, struct place place, __u64 end,
+					bool truncating)
 {
 	__u64 inode = (__u64)READ((struct dentry *)place.dentry, d_inode), size = size_of(inode);
 	struct charge *charge;
@@ -82,14 +102,15 @@ static __always_inline int check_growth(struct sandbox *sandbox, struct place pl
 	charge = charge_for(sandbox->key, inode);
 	if (!charge)
 		return exceed(sandbox->key, place, OP_RESOURCE_DISK);
-	settle(sandbox, charge, size);
-	if (size < charge->original_size)
-		size = charge->original_size;
-	if (end && end <= size)
+	if (truncating && end <= size) {
+		settle(sandbox, charge, end);
 		return 0;
-	if (sandbox->bytes + (__s64)(end ? end - size : 1) > sandbox->max_bytes)
-		return exceed(sandbox->key, place, OP_RESOURCE_DISK);
-	return 0;
+	}
+	settle(sandbox, charge, larger(end, size));
+	if (sandbox->bytes + !end <= sandbox->max_bytes)
+		return 0;
+	settle(sandbox, charge, size);
+	return exceed(sandbox->key, place, OP_RESOURCE_DISK);
 }
 
 /* The hook that can refuse a write is not told its size, so these note it just before. */
@@ -104,20 +125,63 @@ static __always_inline int note_end(__u64 end)
 
 static __always_inline __u64 length_of(__u64 file)
 {
-	return READ((struct dentry *)place_of_file(file).dentry, d_inode, i_size);
+	return READ((struct file *)file, f_inode, i_size);
+}
+
+static __always_inline __u64 offset_at(__u64 pointer)
+{
+	__u64 offset = 0;
+
+	bpf_probe_read_kernel(&offset, sizeof(offset), (void *)pointer);
+	return offset;
+}
+
+static __always_inline __u64 start_of_write(__u64 file, __u64 pointer, bool appending)
+{
+	appending |= READ((struct file *)file, f_flags) & O_APPEND;
+	return larger(offset_at(pointer), appending ? length_of(file) : 0);
+}
+
+/* Programs ask to copy far more than there is, to mean all of it. */
+static __always_inline __u64 size_of_copy(__u64 source, __u64 offset, __u64 asked)
+{
+	if ((READ((struct file *)source, f_inode, i_mode) & S_IFMT) != S_IFREG)
+		return asked;
+	return smaller(asked, larger(length_of(source), offset) - offset);
 }
 
 SEC("fentry/vfs_write") int quota_write(void *context)
 {
-	__u64 position = 0;
-
 	if (!limited_sandbox())
 		return 0;
 	READ_ARGS(args, 4, context);
-	bpf_probe_read_kernel(&position, sizeof(position), (void *)args[3]);
-	if (READ((struct file *)args[0], f_flags) & O_APPEND)
-		position = length_of(args[0]);
-	return note_end(position + args[2]);
+	return note_end(start_of_write(args[0], args[3], false) + args[2]);
+}
+
+struct vector {
+	__u64 address;
+	__u64 size;
+};
+
+static long add_piece(__u32 index, struct vector *vector)
+{
+	struct vector piece = { 0 };
+
+	bpf_probe_read_user(&piece, sizeof(piece), (struct vector *)vector->address + index);
+	vector->size += smaller(piece.size, MAX_RW_COUNT);
+	return 0;
+}
+
+/* Another thread can still change the vector. That one write then goes over, and no more follow. */
+SEC("fentry/vfs_writev") int quota_writev(void *context)
+{
+	if (!limited_sandbox())
+		return 0;
+	READ_ARGS(args, 5, context);
+	struct vector vector = { args[1] };
+
+	bpf_loop(smaller(args[2], UIO_MAXIOV), add_piece, &vector, 0);
+	return note_end(start_of_write(args[0], args[3], args[4] & RWF_APPEND) + vector.size);
 }
 
 SEC("fentry/vfs_fallocate") int quota_fallocate(void *context)
@@ -125,18 +189,39 @@ SEC("fentry/vfs_fallocate") int quota_fallocate(void *context)
 	if (!limited_sandbox())
 		return 0;
 	READ_ARGS(args, 4, context);
-	return note_end(args[2] + args[3]);
+	if (args[1] & FALLOC_FL_INSERT_RANGE)
+		args[2] = length_of(args[0]);
+	return note_end(args[1] & FALLOC_FL_PUNCH_HOLE ? 0 : args[2] + args[3]);
 }
 
 SEC("fentry/vfs_copy_file_range") int quota_copy(void *context)
 {
-	__u64 left;
-
 	if (!limited_sandbox())
 		return 0;
 	READ_ARGS(args, 5, context);
-	left = length_of(args[0]) > args[1] ? length_of(args[0]) - args[1] : 0;
-	return note_end(args[3] + (args[4] < left ? args[4] : left));
+	return note_end(args[3] + size_of_copy(args[0], args[1], args[4]));
+}
+
+SEC("fentry/do_sendfile") int quota_sendfile(void *context)
+{
+	if (!limited_sandbox())
+		return 0;
+	READ_ARGS(args, 4, context);
+	__u64 to = file_of_descriptor(args[0]), from = file_of_descriptor(args[1]);
+	__u64 offset = args[2] ? offset_at(args[2]) : READ((struct file *)from, f_pos);
+
+	return note_end(READ((struct file *)to, f_pos) + size_of_copy(from, offset, args[3]));
+}
+
+/* The source is a pipe, and how much it will give is not known yet. */
+SEC("fentry/do_splice") int quota_splice(void *context)
+{
+	if (!limited_sandbox())
+		return 0;
+	READ_ARGS(args, 5, context);
+	__u64 start = args[3] ? offset_at(args[3]) : READ((struct file *)args[2], f_pos);
+
+	return note_end(start + smaller(args[4], USUAL_PIPE_SIZE));
 }
 
 SEC("lsm/file_permission") int quota_file_permission(__u64 *context)
@@ -153,7 +238,7 @@ SEC("lsm/file_permission") int quota_file_permission(__u64 *context)
 		end = state->growing_to;
 		state->growing_to = 0;
 	}
-	return check_growth(sandbox, place_of_file(args[0]), end);
+	return check_growth(sandbox, place_of_file(args[0]), end, false);
 }
 
 SEC("lsm/inode_setattr") int quota_inode_setattr(void *context)
@@ -173,19 +258,20 @@ SEC("lsm/inode_setattr") int quota_inode_setattr(void *context)
 	place.mount = state ? state->writing_mount : 0;
 	if (READ(change, ia_valid) & ATTR_FILE)
 		place.mount = place_of_file((__u64)READ(change, ia_file)).mount;
-	return check_growth(sandbox, place, READ(change, ia_size) ?: 1);
+	return check_growth(sandbox, place, READ(change, ia_size), true);
 }
 
 static __always_inline void settle_inode(__u64 inode, bool freed)
 {
 	struct charge *charge = bpf_map_lookup_elem(&charges, &inode);
 	struct sandbox *sandbox = charge ? bpf_map_lookup_elem(&sandboxes, &charge->sandbox) : NULL;
-	bool deleted = freed && !READ((struct inode *)inode, i_nlink);
+	__s64 links = READ((struct inode *)inode, i_nlink);
 
-	if (sandbox && (deleted || !freed))
-		settle(sandbox, charge, deleted ? 0 : size_of(inode));
-	if (sandbox && deleted && charge->created)
-		__sync_fetch_and_add(&sandbox->files, -1);
+	if (sandbox && (!freed || !links))
+		settle(sandbox, charge, freed ? 0 : size_of(inode));
+	if (sandbox && charge->names > links)
+		__sync_fetch_and_add(&sandbox->files,
+				     links - __sync_lock_test_and_set(&charge->names, links));
 	if (charge && freed)
 		bpf_map_delete_elem(&charges, &inode);
 }
@@ -199,6 +285,14 @@ SEC("lsm/file_free_security") int quota_file_free(void *context)
 	return 0;
 }
 
+/* A name has gone, though the file may have others or still be open. */
+SEC("fentry/d_delete") int quota_delete(void *context)
+{
+	READ_ARGS(args, 1, context);
+	settle_inode((__u64)READ((struct dentry *)args[0], d_inode), false);
+	return 0;
+}
+
 SEC("lsm/inode_free_security") int quota_inode_free(void *context)
 {
 	READ_ARGS(args, 1, context);
@@ -207,7 +301,7 @@ SEC("lsm/inode_free_security") int quota_inode_free(void *context)
 }
 
 /* The creation may still fail, so it is charged only when the name gets its inode. */
-static __always_inline int check_creation(void *context, int directory, int entry, bool is_link)
+static __always_inline int check_creation(void *context, int directory, int entry)
 {
 	struct sandbox *sandbox = limited_sandbox();
 	struct task_state *state;
@@ -221,28 +315,27 @@ static __always_inline int check_creation(void *context, int directory, int entr
 			      (struct place){ place_of_path(args[directory]).mount, args[entry] },
 			      OP_RESOURCE_FILES);
 	state->creating = args[entry];
-	state->linking = is_link;
 	return 0;
 }
 
 SEC("lsm/path_mknod") int quota_mknod(void *context)
 {
-	return check_creation(context, 0, 1, false);
+	return check_creation(context, 0, 1);
 }
 
 SEC("lsm/path_mkdir") int quota_mkdir(void *context)
 {
-	return check_creation(context, 0, 1, false);
+	return check_creation(context, 0, 1);
 }
 
 SEC("lsm/path_symlink") int quota_symlink(void *context)
 {
-	return check_creation(context, 0, 1, false);
+	return check_creation(context, 0, 1);
 }
 
 SEC("lsm/path_link") int quota_link(void *context)
 {
-	return check_creation(context, 1, 2, true);
+	return check_creation(context, 1, 2);
 }
 
 SEC("lsm/d_instantiate") int quota_instantiate(void *context)
@@ -258,9 +351,8 @@ SEC("lsm/d_instantiate") int quota_instantiate(void *context)
 		return 0;
 	state->creating = 0;
 	__sync_fetch_and_add(&sandbox->files, 1);
-	/* Nothing shows when a further name of an inode goes, so that stays paid for. */
-	charge = state->linking ? NULL : charge_for(sandbox->key, args[1]);
+	charge = charge_for(sandbox->key, args[1]);
 	if (charge)
-		charge->created = true;
+		__sync_fetch_and_add(&charge->names, 1);
 	return 0;
 }

@@ -32,7 +32,7 @@ const char *const source_names[SOURCE_COUNT] = {
 	[SOURCE_BPF_LSM] = "bpf-lsm",	    [SOURCE_LANDLOCK] = "landlock",
 	[SOURCE_CGROUP_BPF] = "cgroup-bpf", [SOURCE_SECCOMP] = "seccomp",
 	[SOURCE_MOUNT] = "mount",	    [SOURCE_RESOLVER] = "resolver",
-	[SOURCE_AGENT] = "agent",
+	[SOURCE_AGENT] = "agent",	    [SOURCE_CAPABILITY] = "capability",
 };
 
 void denial_free(struct denial *denial)

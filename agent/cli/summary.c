@@ -102,6 +102,8 @@ static char *hint_for_default(const struct plan *plan, int operation, const char
 		if (path_within(target, "/run/nscd") || path_within(target, "/run/systemd/resolve"))
 			return copy_text("harmless: look-ups go to pinfold's resolver instead");
 		return flag_hint("--allow-socket", target);
+	case OP_PROCESS_CAPABILITY:
+		return format_text("allow with \"%s\" in process.capabilities", target);
 	case OP_PROCESS_SYSCALL:
 		return syscall_hint(target);
 	default:
@@ -181,8 +183,8 @@ void summary_print(const struct plan *plan, const json_t *report)
 			 policy_observes(plan->policy) ? "observed " : "",
 			 total == 1 ? "denial" : "denials", plan->context->id);
 	json_array_foreach(json_object_get(report, "denials"), index, denial) {
-		if (index == SHOWN)
-			break;
+		if (index >= SHOWN && !starts_with(json_get_text(denial, "operation"), "resource."))
+			continue;
 		print_denial(plan, denial);
 		left -= json_get_integer(denial, "count");
 	}

@@ -12,12 +12,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "daemon/denials.h"
 #include "landlock.h"
+#include "policy/privileges.h"
 
 #define X32_BIT 0x40000000
+#define NO_GROUP 65534
 
 enum trait {
 	FOLLOWS = 1 << 0, /* a symlink in the last place, unless its flags say otherwise */
@@ -224,6 +228,38 @@ static unsigned int details_of(const struct call *call, const struct denial *den
 					 : 0;
 }
 
+/* What a script's first line names, or NULL. It is read with the rights of the tool's user. */
+static char *interpreter_of(const struct event *event, const char *script)
+{
+	BORROWED struct file_rights before = borrow_file_rights(event->uid, NO_GROUP);
+	AUTO_CLOSE int fd = -1;
+	char line[256] = "", *name;
+	struct stat status;
+
+	if (lstat(script, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111)
+		fd = open_without_symlinks(script, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 0 || !starts_with(line, "#!"))
+		return NULL;
+	name = line + 2 + strspn(line + 2, " \t");
+	name[strcspn(name, " \t\n")] = '\0';
+	return *name == '/' ? path_resolve(name, &(struct resolving){ .self = (pid_t)event->pid })
+			    : NULL;
+}
+
+/* A script that may run is still refused if its interpreter may not. */
+static bool blame_interpreter(const struct session *session, const struct event *event,
+			      struct denial *denial)
+{
+	char *interpreter =
+		event->call.error == EACCES ? interpreter_of(event, denial->target) : NULL;
+
+	if (!interpreter)
+		return false;
+	free(denial->target);
+	denial->target = interpreter;
+	return denial_judge_paths(session, denial, 0);
+}
+
 /* Which layer gives this errno for this verdict. Returns false if it was none of pinfold's. */
 static bool find_source(const struct session *session, const struct call *call,
 			const struct event *event, struct denial *denial)
@@ -235,9 +271,13 @@ static bool find_source(const struct session *session, const struct call *call,
 			 PATH_DENY);
 	uint32_t error = event->call.error;
 
+	if (event->source == SOURCE_LANDLOCK)
+		return true;
 	denial->source = SOURCE_MOUNT;
 	if (error == EROFS || error == EBUSY)
 		return session->mounts;
+	if (denial->operation == OP_PROCESS_EXEC && session->filter.closures & CLOSE_MEMFD)
+		return true;
 	if (error == EPERM)
 		return session->mounts && by_restriction && !strcmp(call->name, "mmap");
 	if (session->mounts && (error == EXDEV || by_restriction))
@@ -270,6 +310,8 @@ static bool explain_paths(const struct session *session, const struct call *call
 		denial->operation = operation_of_open(call, event, denial->target);
 	denial->partial = event->partial & (1u << PART_TARGET | 1u << PART_DESTINATION);
 	refused = denial->partial || denial_judge_paths(session, denial, details_of(call, denial));
+	if (!refused && denial->operation == OP_PROCESS_EXEC)
+		refused = blame_interpreter(session, event, denial);
 	if (denial->observed)
 		return refused && session->watched.observes;
 	return !denial->inferred || (refused && find_source(session, call, event, denial));
@@ -286,6 +328,11 @@ bool calls_explain(const struct session *session, const struct event *event, str
 		denial->target =
 			seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)event->call.number)
 				?: copy_text("unknown");
+		return true;
+	}
+	if (event->source == SOURCE_CAPABILITY) {
+		denial->operation = OP_PROCESS_CAPABILITY;
+		denial->target = capability_name((int)event->call.error);
 		return true;
 	}
 	/* The filter comes before all else, so a call that it matches was refused by it. */

@@ -36,16 +36,13 @@ static void log_end(struct session *session, const json_t *outcome)
 {
 	json_t *end = JSON_MEMBERS(outcome, "status", "abandoned"),
 	       *usage = JSON_MEMBERS(outcome, "userMs", "systemMs", "maxRssBytes");
-	uint64_t peak = controllers_peak_memory(&session->controllers);
 	struct sandbox counts = session_counts(session);
 
-	if (json_get_bool(outcome, "timedOut") && session->rules.limits[LIMIT_TIME])
-		limits_log(&session->journal, &session->rules, LIMIT_TIME, SOURCE_AGENT, NULL, 1);
+	limits_log_ending(&session->journal, &session->rules, outcome);
 	if (json_get_integer(outcome, "signal"))
 		json_object_update_new(end, JSON_MEMBERS(outcome, "signal"));
 	json_object_set_new(usage, "wallMs", json_integer(monotonic_ms() - session->started_ms));
-	if (peak)
-		json_object_set_new(usage, "peakMemoryBytes", json_integer((json_int_t)peak));
+	limits_add_usage(usage, &session->controllers, &counts);
 	if (counts.key)
 		json_object_update_new(usage,
 				       json_pack("{sI sI}", "tasks", (json_int_t)counts.forks + 1,

@@ -50,12 +50,13 @@ static void count_more(json_t *counted, uint64_t times)
 /* Returns the entry that counts denials like this one, or NULL if there are too many kinds. */
 static json_t *tally(struct journal *journal, const struct denial *denial, json_t *record)
 {
-	AUTO_FREE char *key =
-		format_text("%d %s", denial->operation, json_get_text(record, "target"));
+	AUTO_FREE char *key = format_text("%d %s", denial->operation,
+					  denial->limit ?: json_get_text(record, "target"));
 	json_t *entry = json_object_get(journal->distinct, key);
 
 	count_more(entry, 1);
-	if (entry || json_object_size(journal->distinct) >= JOURNAL_MAX_DISTINCT)
+	if (entry ||
+	    (!denial->limit && json_object_size(journal->distinct) >= JOURNAL_MAX_DISTINCT))
 		return entry;
 	entry = json_copy(record);
 	json_object_set_new(entry, "atDestination", json_boolean(denial->at_destination));

@@ -1,6 +1,13 @@
 /* A kill or a refused fork is counted each time. Being slowed down is logged once. */
 #include "daemon/limits.h"
 
+#include <signal.h>
+
+#include "base/json.h"
+
+/* An allocation of several pages fails a little short of the limit. */
+#define MEMORY_SLACK (1 << 20)
+
 void limits_describe(struct denial *denial, const struct rules *rules, enum limit limit)
 {
 	denial->type = RECORD_LIMIT_EXCEEDED;
@@ -20,6 +27,16 @@ void limits_log(struct journal *journal, const struct rules *rules, enum limit l
 	journal_repeat_denial(journal, count - 1);
 }
 
+/* The kernel also counts what the caller's limits, or a host out of memory, do to a sandbox. */
+static bool was_reached(const struct rules *rules, const struct controllers *controllers,
+			enum limit limit)
+{
+	uint64_t peak = limit == LIMIT_CPU ? 0 : controllers_peak(controllers, limit);
+
+	return !peak ||
+	       peak + (limit == LIMIT_MEMORY ? MEMORY_SLACK : 0) >= (uint64_t)rules->limits[limit];
+}
+
 void limits_log_new_bites(struct logged_bites *logged, struct journal *journal,
 			  const struct rules *rules, const struct controllers *controllers,
 			  const struct sandbox *counts)
@@ -30,8 +47,9 @@ void limits_log_new_bites(struct logged_bites *logged, struct journal *journal,
 		bites = limit == LIMIT_CPU ? bites > 0 : bites;
 		if (bites <= logged->of_controller[limit])
 			continue;
-		limits_log(journal, rules, limit, SOURCE_AGENT, NULL,
-			   bites - logged->of_controller[limit]);
+		if (was_reached(rules, controllers, limit))
+			limits_log(journal, rules, limit, SOURCE_AGENT, NULL,
+				   bites - logged->of_controller[limit]);
 		logged->of_controller[limit] = bites;
 	}
 	for (enum direction direction = DIRECTION_OUT; direction <= DIRECTION_IN; direction++) {
@@ -41,4 +59,32 @@ void limits_log_new_bites(struct logged_bites *logged, struct journal *journal,
 			   direction == DIRECTION_IN ? "inbound" : "outbound", 1);
 		logged->throttled[direction] = true;
 	}
+}
+
+void limits_log_ending(struct journal *journal, const struct rules *rules, const json_t *outcome)
+{
+	if (json_get_bool(outcome, "timedOut") && rules->limits[LIMIT_TIME])
+		limits_log(journal, rules, LIMIT_TIME, SOURCE_AGENT, NULL, 1);
+	/* This is all that shows of RLIMIT_FSIZE, which stands in for the disk limit. */
+	if (json_get_integer(outcome, "signal") == SIGXFSZ && rules->limits[LIMIT_DISK])
+		limits_log(journal, rules, LIMIT_DISK, SOURCE_AGENT, NULL, 1);
+}
+
+void limits_add_usage(json_t *usage, const struct controllers *controllers,
+		      const struct sandbox *counts)
+{
+	const struct {
+		const char *name;
+		json_int_t amount;
+	} measures[] = {
+		{ "peakMemoryBytes", (json_int_t)controllers_peak(controllers, LIMIT_MEMORY) },
+		{ "peakTasks", (json_int_t)controllers_peak(controllers, LIMIT_PROCESSES) },
+		{ "diskBytes", counts->max_bytes ? counts->bytes : 0 },
+		{ "files", counts->files },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
+		if (measures[i].amount > 0)
+			json_object_set_new(usage, measures[i].name,
+					    json_integer(measures[i].amount));
 }

@@ -18,3 +18,10 @@ void limits_log(struct journal *journal, const struct rules *rules, enum limit l
 void limits_log_new_bites(struct logged_bites *logged, struct journal *journal,
 			  const struct rules *rules, const struct controllers *controllers,
 			  const struct sandbox *counts);
+
+/* Logs the limit that ended the command, if one did. `outcome` is the keeper's. */
+void limits_log_ending(struct journal *journal, const struct rules *rules, const json_t *outcome);
+
+/* Adds what was measured in order to hold a limit. */
+void limits_add_usage(json_t *usage, const struct controllers *controllers,
+		      const struct sandbox *counts);

@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/places.h"
 
 #define CPU_PERIOD_US 100000
 #define MAX_TASKS 4194304 /* the most that pids.max takes */
@@ -130,7 +131,8 @@ void placement_find(struct placement *placement, pid_t caller, const int64_t lim
 
 	placement->mount = cgroup_mount(NULL);
 	placement->caller = cgroup_of(caller, NULL);
-	for (int limit = 0; limit < CONTROLLER_COUNT; limit++) {
+	/* No sandbox can write to cgroupfs, though access() may say that it can. */
+	for (int limit = 0; !inside_sandbox() && limit < CONTROLLER_COUNT; limit++) {
 		if (limits[limit])
 			find_v1(placement, caller, (enum limit)limit);
 		wanted[limit] = limits[limit] && !placement->available[limit];
@@ -313,8 +315,10 @@ uint64_t controllers_bites(const struct controllers *controllers, enum limit lim
 			  sources[limit][2]);
 }
 
-uint64_t controllers_peak_memory(const struct controllers *controllers)
+uint64_t controllers_peak(const struct controllers *controllers, enum limit limit)
 {
-	return read_count(controllers->holders[LIMIT_MEMORY], "memory.peak",
-			  "memory.max_usage_in_bytes", "");
+	if (limit == LIMIT_MEMORY)
+		return read_count(controllers->holders[limit], "memory.peak",
+				  "memory.max_usage_in_bytes", "");
+	return read_count(controllers->holders[limit], "pids.peak", "pids.peak", "");
 }

@@ -38,5 +38,5 @@ void controllers_remove(struct controllers *controllers);
 /* How often a limit has bitten: periods throttled, processes killed, or forks refused. */
 uint64_t controllers_bites(const struct controllers *controllers, enum limit limit);
 
-/* 0 if it is not known. */
-uint64_t controllers_peak_memory(const struct controllers *controllers);
+/* The most bytes or tasks that there have been at once. 0 if it is not known. */
+uint64_t controllers_peak(const struct controllers *controllers, enum limit limit);

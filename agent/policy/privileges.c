@@ -1,6 +1,7 @@
 /* Looks up capabilities, and knows those that no sandbox could hold in. */
 #include "policy/privileges.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <strings.h>
 #include <sys/capability.h>
@@ -28,6 +29,17 @@ int capability_number(const char *name)
 	different = strcasecmp(canonical, full);
 	cap_free(canonical);
 	return different ? -1 : number;
+}
+
+char *capability_name(int number)
+{
+	char *full = must(cap_to_name(number)),
+	     *name = copy_text(strncasecmp(full, "cap_", 4) ? full : full + 4);
+
+	cap_free(full);
+	for (char *letter = name; *letter; letter++)
+		*letter = (char)toupper(*letter);
+	return name;
 }
 
 int capability_check(const char *name, struct error *error)

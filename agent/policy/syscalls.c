@@ -227,6 +227,10 @@ void filter_build(struct filter *filter)
 		close_truncation(filter);
 	if (filter->closures & CLOSE_SYSV_IPC)
 		add_all(filter, refused, sysv_ipc, ARRAY_SIZE(sysv_ipc));
+	if (filter->closures & CLOSE_MEMFD)
+		add_all(filter, absent, (const char *[]){ "memfd_create" }, 1);
+	if (filter->closures & CLOSE_AIO)
+		add_all(filter, absent, (const char *[]){ "io_setup" }, 1);
 }
 
 static void add_name(strings *names, const char *name)

@@ -14,6 +14,8 @@ enum closure {
 	CLOSE_OTHER_IP = 1 << 3, /* other protocols, and the ways around Landlock's port rules */
 	CLOSE_TRUNCATE = 1 << 4,
 	CLOSE_SYSV_IPC = 1 << 5,
+	CLOSE_MEMFD = 1 << 6, /* comes with noexec mounts, which a memfd is not on */
+	CLOSE_AIO = 1 << 7,   /* a disk limit cannot see how much such a write adds */
 };
 
 #define SYSCALL_CONDITIONS 2

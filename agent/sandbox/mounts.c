@@ -1,4 +1,4 @@
-/* Private devices, read-only mounts against changes of metadata, and masks over denied paths. */
+/* Private devices, read-only and noexec mounts, and masks over denied paths. */
 #include "sandbox/mounts.h"
 
 #include <errno.h>
@@ -57,37 +57,62 @@ struct kept_tree {
 	int tree;
 };
 
-/* Devices, pipes and sockets work on a read-only mount, so only files and directories are kept. */
-static int make_rest_read_only(const struct plan *plan, struct error *error)
-{
-	VEC(struct kept_tree) kept = { 0 };
-	const char *failed = "/";
-	bool tmpdir_kept = false;
-	int code = 0;
+typedef VEC(struct kept_tree) kept_trees;
 
-	vec_each(grant, &plan->survey.grants) {
-		if (!(grant->flags & PATH_WRITE) ||
-		    !(S_ISDIR(grant->mode) || S_ISREG(grant->mode)) ||
-		    (kept.count && path_within(grant->path, vec_last(&kept)->path)))
-			continue;
-		if (!strcmp(grant->path, "/"))
-			return 0;
-		tmpdir_kept |= path_within(plan->context->tmpdir, grant->path);
-		/* A copy keeps the flags that it had, so what was read-only stays so. */
-		vec_push(&kept, { grant->path, clone_tree(grant->path) });
-	}
-	if (!tmpdir_kept)
-		vec_push(&kept, { plan->context->tmpdir, clone_tree(plan->context->tmpdir) });
-	code = restrict_tree(AT_FDCWD, "/", MOUNT_ATTR_RDONLY);
-	vec_each(tree, &kept) {
-		if (code == 0) {
+/* A copy keeps the flags that it had, so what was restricted stays so. */
+static void keep_tree(kept_trees *kept, const char *path)
+{
+	vec_each(tree, kept)
+		if (path_within(path, tree->path))
+			return;
+	vec_push(kept, { path, clone_tree(path) });
+}
+
+/* Sets an attribute on every mount but the kept ones, and releases those. */
+static int restrict_rest(kept_trees *kept, uint64_t attribute, struct error *error)
+{
+	const char *failed = "/";
+	bool all_kept = false;
+	int code;
+
+	vec_each(tree, kept)
+		all_kept |= !strcmp(tree->path, "/");
+	code = all_kept ? 0 : restrict_tree(AT_FDCWD, "/", attribute);
+	vec_each(tree, kept) {
+		if (code == 0 && !all_kept) {
 			failed = tree->path;
 			code = attach_tree(tree->tree, tree->path, 0);
 		}
 		release_fd(&tree->tree);
 	}
-	free(kept.items);
+	free(kept->items);
 	return code < 0 ? fail_code(error, code, "cannot set up the mount at %s", failed) : 0;
+}
+
+/* Devices, pipes and sockets work on a read-only mount, so only files and directories are kept. */
+static int make_rest_read_only(const struct plan *plan, struct error *error)
+{
+	kept_trees kept = { 0 };
+
+	vec_each(grant, &plan->survey.grants)
+		if (grant->flags & PATH_WRITE && (S_ISDIR(grant->mode) || S_ISREG(grant->mode)))
+			keep_tree(&kept, grant->path);
+	keep_tree(&kept, plan->context->tmpdir);
+	return restrict_rest(&kept, MOUNT_ATTR_RDONLY, error);
+}
+
+/* Landlock checks what is started, but not what is mapped, as the loader does with a program. */
+static int make_rest_noexec(const struct plan *plan, struct error *error)
+{
+	kept_trees kept = { 0 };
+
+	vec_each(rule, &plan->rules->paths)
+		if (rule->flags == PATH_MAP && access(rule->prefix, F_OK) == 0)
+			keep_tree(&kept, rule->prefix);
+	vec_each(grant, &plan->survey.grants)
+		if (grant->flags & PATH_EXEC && access(grant->path, F_OK) == 0)
+			keep_tree(&kept, grant->path);
+	return restrict_rest(&kept, MOUNT_ATTR_NOEXEC, error);
 }
 
 static int cover(const struct spot *hole, const char *masks)
@@ -183,6 +208,8 @@ static int arrange(const struct plan *plan, int *held, struct error *error)
 		code = make_rest_read_only(plan, error);
 	if (code == 0)
 		code = cover_holes(plan, error);
+	if (code == 0 && plan->noexec_root)
+		code = make_rest_noexec(plan, error);
 	/* The old working directory is under the new mounts, where no mask applies. */
 	if (code == 0 && chdir(plan->context->directory) < 0)
 		return fail_errno(error, "cannot enter the working directory %s",

@@ -137,13 +137,28 @@ static bool has_network(const struct plan *plan)
 	return rules_allow_domains(plan->rules);
 }
 
+/* A tool that may run what it writes has no use for the loader, and its trees stay one mount. */
+static bool wants_noexec_root(const struct plan *plan)
+{
+	if (!plan->policy->given[KEY_ALLOWED_EXECUTABLES])
+		return false;
+	vec_each(grant, &plan->survey.grants) {
+		uint16_t flags = automaton_walk(&plan->rules->automaton, grant->path, NULL).flags;
+
+		if (flags & PATH_EXEC && flags & PATH_WRITE)
+			return false;
+	}
+	return !(automaton_walk(&plan->rules->automaton, plan->context->tmpdir, NULL).flags &
+		 PATH_EXEC);
+}
+
 /* A user namespace makes root's files look like nobody's, so it has to be worth that. */
 static bool wants_user_namespace(const struct plan *plan)
 {
 	if (plan->context->user.name || inside_sandbox())
 		return false;
-	return plan->survey.holes.count || !tolerated(plan, GAP_METADATA, NULL) ||
-	       !tolerated(plan, GAP_SHARED_DEVICES, NULL) ||
+	return plan->survey.holes.count || (plan->level != LEVEL_LSM && wants_noexec_root(plan)) ||
+	       !tolerated(plan, GAP_METADATA, NULL) || !tolerated(plan, GAP_SHARED_DEVICES, NULL) ||
 	       (plan->level == LEVEL_ROOTLESS && !tolerated(plan, GAP_OWN_LISTENERS, NULL));
 }
 
@@ -198,6 +213,7 @@ static int plan_files(struct plan *plan, struct error *error)
 	raise_if(plan, GAP_METADATA, !plan->read_only_root);
 	if (!plan->namespaces.mount)
 		return plan_holes_without_mounts(plan, error);
+	plan->noexec_root = wants_noexec_root(plan);
 	vec_each(grant, &plan->survey.grants)
 		writable_trees += grant->flags & PATH_WRITE && S_ISDIR(grant->mode) &&
 				  !path_within(grant->path, "/dev");
@@ -292,6 +308,10 @@ static void plan_processes(struct plan *plan)
 		closures |= CLOSE_TRUNCATE;
 	if (!plan->namespaces.mount)
 		closures |= CLOSE_SYSV_IPC;
+	if (plan->noexec_root)
+		closures |= CLOSE_MEMFD;
+	if (plan->level == LEVEL_LSM && plan->rules->limits[LIMIT_DISK])
+		closures |= CLOSE_AIO;
 	filter_from_policy(&plan->filter, plan->policy, closures);
 }
 

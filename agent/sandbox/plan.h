@@ -32,6 +32,7 @@ struct plan {
 	struct survey survey;
 	struct namespaces namespaces;
 	bool read_only_root; /* what stops changes of metadata below `lsm` */
+	bool noexec_root;    /* what stops unlisted code from being mapped below `lsm` */
 	bool private_shm;
 	struct filter filter;
 	struct found_gap gaps[GAP_COUNT];

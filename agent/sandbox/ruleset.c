@@ -1,6 +1,7 @@
 /* Turns a plan's grants into a Landlock ruleset. */
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "sandbox/confine.h"
@@ -22,10 +23,26 @@ static unsigned int rights_of(uint16_t flags)
 	return rights;
 }
 
+/* Before ABI 3 an enclosing sandbox may have taken openat2() away, to stop truncation. */
+static int open_canonical(const char *path)
+{
+	AUTO_CLOSE int fd = open_without_symlinks(path, O_PATH, 0);
+	AUTO_FREE char *link = NULL, *reached = NULL;
+
+	if (fd != -ENOSYS)
+		return take_fd(&fd);
+	fd = open(path, O_PATH | O_CLOEXEC);
+	if (fd < 0)
+		return last_error();
+	link = format_text("/proc/self/fd/%d", fd);
+	reached = realpath(link, NULL);
+	return reached && !strcmp(reached, path) ? take_fd(&fd) : -ELOOP;
+}
+
 static int allow_path(const struct landlock *ruleset, const char *path, uint16_t flags,
 		      struct error *error)
 {
-	AUTO_CLOSE int fd = open_without_symlinks(path, O_PATH, 0);
+	AUTO_CLOSE int fd = open_canonical(path);
 	int code = fd < 0 ? fd : landlock_allow(ruleset, fd, rights_of(flags));
 
 	/* It has gone, turned into a symlink, or is a kind of file that Landlock never restricts.
@@ -35,11 +52,18 @@ static int allow_path(const struct landlock *ruleset, const char *path, uint16_t
 	return code < 0 ? fail_code(error, code, "cannot allow %s", path) : 0;
 }
 
+/* BPF LSM judges programs by name, also those that do not exist yet, as a build's do not. */
+static uint16_t widened(const struct plan *plan, uint16_t flags)
+{
+	return plan->level == LEVEL_LSM && flags & PATH_READ ? flags | PATH_EXEC : flags;
+}
+
 /* The private directory was made after the survey. */
 static int allow_tmpdir(const struct plan *plan, const struct landlock *ruleset,
 			struct error *error)
 {
-	uint16_t flags = automaton_walk(&plan->rules->automaton, plan->context->tmpdir, NULL).flags;
+	uint16_t flags = widened(
+		plan, automaton_walk(&plan->rules->automaton, plan->context->tmpdir, NULL).flags);
 
 	if (flags & PATH_DENY)
 		return 0;
@@ -95,7 +119,7 @@ int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, str
 	if (code < 0)
 		return fail_code(error, code, "cannot create a Landlock ruleset");
 	vec_each(grant, &plan->survey.grants) {
-		code = allow_path(ruleset, grant->path, grant->flags, error);
+		code = allow_path(ruleset, grant->path, widened(plan, grant->flags), error);
 		if (code < 0)
 			return code;
 	}

@@ -18,6 +18,7 @@ ESCAPES = {
     "delete": ("unlink", "deleted/.env"),
     "through-symlink": ("read", "alias"),
     "through-proc": ("read", "/proc/self/cwd/app/.env"),
+    "through-descriptor": ("exec", host.PROGRAMS / "invoke", "read-via", "app/.env"),
     "rename-parent": ("rename", "config/live", "config/old"),
     "rename-grandparent": ("rename", "deploy", "moved"),
     "link-from-outside": ("link", "../out/linked", "stolen"),

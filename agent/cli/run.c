@@ -13,6 +13,7 @@
 #include "cli/summary.h"
 #include "sandbox/environment.h"
 #include "sandbox/launch.h"
+#include "sandbox/matches.h"
 #include "sandbox/resolve.h"
 
 static int print_help(void)
@@ -124,6 +125,7 @@ int command_run(int argc, char **argv)
 	if (prepare(&setup, &events) < 0)
 		return complain(EXIT_REFUSED, "%s", setup.error.text);
 	launch.command = setup.options.operands;
+	matches_hand_on(&setup.plan.survey, &setup.rules, &setup.options.assignments);
 	launch.labels = setup.options.labels;
 	launch.events = events;
 	return run(&setup, &launch);

@@ -8,8 +8,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-
-#define ALLOWANCES (PATH_READ | PATH_WRITE | PATH_EXEC | PATH_SOCKET)
+#include "sandbox/matches.h"
 
 struct surveyor {
 	struct survey *survey;
@@ -22,15 +21,6 @@ struct surveyor {
 static struct walk walk_to(const struct surveyor *surveyor, const char *path)
 {
 	return automaton_walk(&surveyor->rules->automaton, path, NULL);
-}
-
-/* The allowances that restrictions take away. */
-static uint16_t taken_by(uint16_t flags)
-{
-	if (flags & PATH_DENY)
-		return ALLOWANCES;
-	return (flags & PATH_DENY_WRITE ? PATH_WRITE : 0) |
-	       (flags & PATH_DENY_EXEC ? PATH_EXEC : 0);
 }
 
 static uint16_t left_by(uint16_t flags)
@@ -205,9 +195,30 @@ static void grant_loaders(struct surveyor *surveyor, const struct path_rule *rul
 	}
 }
 
+/* Returns whether an enclosing sandbox has searched `root`, which then cannot be listed here. */
+static bool take_inherited(struct surveyor *surveyor, const char *root, const strings *matches)
+{
+	const struct automaton *automaton = &surveyor->rules->automaton;
+	bool searched = false;
+
+	vec_each(path, matches) {
+		struct walk walk = walk_to(surveyor, *path);
+		uint16_t given = walk.flags & ~walk.parent_flags & ALLOWANCES;
+
+		if (!path_within(*path, root) || !strcmp(*path, root))
+			continue;
+		searched = true;
+		if (given)
+			note(surveyor, *path, &walk, given,
+			     &surveyor->rules->paths
+				      .items[automaton_rule(automaton, walk.state, given)]);
+	}
+	return searched;
+}
+
 static int find_grants(struct surveyor *surveyor)
 {
-	AUTO_STRINGS strings roots = { 0 };
+	AUTO_STRINGS strings roots = { 0 }, matches = matches_inherited();
 	const struct path_rule *library = NULL;
 
 	surveyor->sought = ALLOWANCES;
@@ -219,10 +230,10 @@ static int find_grants(struct surveyor *surveyor)
 		    rule_is(rule, RULE_STREAM))
 			continue;
 		walk = walk_to(surveyor, rule->prefix);
-		if (rule->glob)
-			vec_push(&roots, copy_text(rule->prefix));
-		else
+		if (!rule->glob)
 			note(surveyor, rule->prefix, &walk, rule->flags, rule);
+		else if (!take_inherited(surveyor, rule->prefix, &matches))
+			vec_push(&roots, copy_text(rule->prefix));
 	}
 	if (library)
 		grant_loaders(surveyor, library);
@@ -324,7 +335,7 @@ int survey_take(struct survey *survey, const struct rules *rules, bool with_hole
 	return code == 0 && with_holes ? find_holes(&surveyor) : code;
 }
 
-static void spots_free(spots *list)
+void spots_free(spots *list)
 {
 	vec_each(spot, list)
 		free(spot->path);
@@ -337,59 +348,4 @@ void survey_free(struct survey *survey)
 	spots_free(&survey->holes);
 	spots_free(&survey->absent);
 	*survey = (struct survey){ 0 };
-}
-
-/* A right given to a directory reaches all beneath it, so give it to the hole's siblings instead.
- */
-// NOLINTNEXTLINE(misc-no-recursion): it follows the paths of the holes.
-static int grant_around(const struct survey *survey, struct spot grant, spots *around,
-			struct error *error)
-{
-	uint16_t beneath = 0;
-	bool hides_directory = false;
-	const struct dirent *entry;
-	AUTO_DIR DIR *dir = NULL;
-
-	vec_each(hole, &survey->holes) {
-		if (hole->in_writable)
-			continue;
-		if (path_within(grant.path, hole->path)) {
-			grant.flags &= ~taken_by(hole->flags);
-		} else if (path_within(hole->path, grant.path)) {
-			beneath |= taken_by(hole->flags);
-			hides_directory |= hole->flags & PATH_DENY && S_ISDIR(hole->mode);
-		}
-	}
-	beneath &= grant.flags;
-	vec_push(around, { copy_text(grant.path),
-			   (grant.flags & ~beneath) |
-				   (beneath & PATH_READ && !hides_directory ? SPOT_LIST_ONLY : 0),
-			   grant.mode, false, grant.rule });
-	dir = beneath ? opendir(grant.path) : NULL;
-	if (beneath && !dir && errno != EACCES)
-		return fail_errno(error, "cannot list %s", grant.path);
-	while (dir && (entry = readdir(dir))) {
-		AUTO_FREE char *path = path_join(grant.path, entry->d_name);
-		struct stat status;
-
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    lstat(path, &status) == 0 && !S_ISLNK(status.st_mode) &&
-		    grant_around(survey,
-				 (struct spot){ path, beneath, status.st_mode, false, grant.rule },
-				 around, error) < 0)
-			return -EIO;
-	}
-	return 0;
-}
-
-int survey_grant_around_holes(struct survey *survey, struct error *error)
-{
-	spots around = { 0 };
-	int code = 0;
-
-	vec_each(grant, &survey->grants)
-		code = code < 0 ? code : grant_around(survey, *grant, &around, error);
-	spots_free(&survey->grants);
-	survey->grants = around;
-	return code;
 }

@@ -18,6 +18,8 @@ struct spot {
 
 typedef VEC(struct spot) spots;
 
+void spots_free(spots *list);
+
 struct survey {
 	spots grants; /* in path order */
 	/*
@@ -41,6 +43,17 @@ int survey_grant_around_holes(struct survey *survey, struct error *error);
 #define SPOT_UNLISTED (1 << PATH_FLAG_BITS)
 /* For a grant: only listing. */
 #define SPOT_LIST_ONLY (2 << PATH_FLAG_BITS)
+
+#define ALLOWANCES (PATH_READ | PATH_WRITE | PATH_EXEC | PATH_SOCKET)
+
+/* The allowances that restrictions take away. */
+static inline uint16_t taken_by(uint16_t flags)
+{
+	if (flags & PATH_DENY)
+		return ALLOWANCES;
+	return (flags & PATH_DENY_WRITE ? PATH_WRITE : 0) |
+	       (flags & PATH_DENY_EXEC ? PATH_EXEC : 0);
+}
 
 static inline bool rule_is(const struct path_rule *rule, const char *key)
 {

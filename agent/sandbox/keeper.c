@@ -22,6 +22,7 @@
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
 #include "sandbox/uplink.h"
+#include "sandbox/planted.h"
 
 struct keeper {
 	const struct launch *launch;
@@ -305,6 +306,7 @@ _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 	end_tree(&keeper, children);
 	if (keeper.admitted)
 		hear_from_child(&keeper);
+	planted_set_aside(launch->plan, &keeper.problem);
 
 	code = remove_tmpdir(launch->plan->context);
 	if (code < 0)

@@ -54,6 +54,13 @@ def test_the_rest_of_the_repository_is_open(table, key):
     table[key].assert_allowed()
 
 
+def test_planted_commondir_does_not_outlast_the_run(site):
+    config = site.file("ws/.git/config", "")
+    result = site.shell("echo ../forged > .git/commondir", options=["--quiet"])
+    (aside,) = set(config.parent.iterdir()) - {config}
+    assert aside.name.startswith("commondir.denied-") and str(aside) in result.stderr
+
+
 def test_flag_lifts_the_protection(site):
     prepare(site)
     with site.probe("--allow-git-config") as probe:

@@ -1,0 +1,7 @@
+/* Undoes, after a run, the worst that the gap late-deny lets a tool leave behind. */
+#pragma once
+
+#include "sandbox/plan.h"
+
+/* Call it once the tree has ended. If it had to act, `notice` says how. */
+void planted_set_aside(const struct plan *plan, struct error *notice);

@@ -21,8 +21,8 @@
 #include "base/units.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
-#include "sandbox/uplink.h"
 #include "sandbox/planted.h"
+#include "sandbox/uplink.h"
 
 struct keeper {
 	const struct launch *launch;

@@ -140,16 +140,21 @@ static bool has_network(const struct plan *plan)
 /* A tool that may run what it writes has no use for the loader, and its trees stay one mount. */
 static bool wants_noexec_root(const struct plan *plan)
 {
-	if (!plan->policy->given[KEY_ALLOWED_EXECUTABLES])
+	const struct automaton *automaton = &plan->rules->automaton;
+	bool listed = false;
+
+	/* The library directories come with an allow list, the baseline's too. */
+	vec_each(rule, &plan->rules->paths)
+		listed |= rule->flags == PATH_MAP;
+	if (!listed || automaton_walk(automaton, plan->context->tmpdir, NULL).flags & PATH_EXEC)
 		return false;
 	vec_each(grant, &plan->survey.grants) {
-		uint16_t flags = automaton_walk(&plan->rules->automaton, grant->path, NULL).flags;
+		uint16_t flags = automaton_walk(automaton, grant->path, NULL).flags;
 
 		if (flags & PATH_EXEC && flags & PATH_WRITE)
 			return false;
 	}
-	return !(automaton_walk(&plan->rules->automaton, plan->context->tmpdir, NULL).flags &
-		 PATH_EXEC);
+	return true;
 }
 
 /* A user namespace makes root's files look like nobody's, so it has to be worth that. */

@@ -58,6 +58,9 @@ static int try_landlock(const void *path, struct error *error)
 		return fail_errno(error, "cannot open %s", (const char *)path);
 	code = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? last_error()
 							  : landlock_enforce(&ruleset);
+	if (code == -E2BIG)
+		return fail(error, code,
+			    "Landlock allows no more than 16 sandboxes inside one another");
 	if (code < 0)
 		return fail_code(error, code, "cannot enforce a Landlock ruleset");
 	if (open(path, O_RDONLY | O_CLOEXEC) >= 0 || errno != EACCES)

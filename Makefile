@@ -38,7 +38,7 @@ SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wil
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-programs lint lint-c format docs install clean help
+.PHONY: all demo demo-vm test test-host test-million test-programs lint lint-c format docs install clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -63,6 +63,11 @@ test-host: ## The same without the guests
 	$(Q)$(NEED) build test
 	$(Q)$(SUBMAKE) test-programs
 	$(Q)tests/run unit host
+
+test-million: ## Put the audit log's questions to a log of a million records
+	$(Q)$(NEED) build test
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run host -- -s tests/e2e/million.py
 
 test-programs: all $(UNIT_TESTS) $(HELPERS)
 
@@ -96,7 +101,7 @@ clean: ## Remove everything that was built or downloaded
 	rm -rf build
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
 	@echo '  V=1 shows the commands, and WERROR=1 makes warnings errors.'
 
 build/pinfold: $(OBJECTS)

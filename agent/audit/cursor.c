@@ -153,20 +153,23 @@ json_t *parse_record(const struct line *line, struct error *error)
 	json_error_t syntax;
 	json_auto_t *record = json_loadb(line->text, line->length, JSON_REJECT_DUPLICATES, &syntax);
 	long long version = json_get_integer(record, "v");
+	const json_t *time = json_object_get(record, "time");
 
 	if (line->too_long)
 		fail(error, 0, "the line is longer than 16 MiB");
 	else if (!record && strlen(line->text) != line->length)
 		fail(error, 0, "the line has NUL bytes; a log is UTF-8 text, plain or in gzip");
 	else if (!record && line->unterminated)
-		fail(error, 0, "the last line is unfinished");
+		fail(error, 0, "the last line is unfinished, or not JSON: %s", syntax.text);
 	else if (!record)
 		fail(error, 0, "not a line of JSON: %s", syntax.text);
 	else if (version > RECORD_VERSION)
 		fail(error, 0, "a record of a later version (%lld) than this pinfold reads (%d)",
 		     version, RECORD_VERSION);
 	else if (version < 1 || !json_get_text(record, "type"))
-		fail(error, 0, "not an audit record: it needs \"v\" and \"type\"");
+		fail(error, 0, "not an audit record: it needs \"v\", a whole number, and \"type\"");
+	else if (time && !time_from_text(json_string_value(time), &(int64_t){ 0 }))
+		fail(error, 0, "its time is not of the form 2026-03-01T09:30:00.000000Z");
 	else
 		return TAKE(record);
 	return NULL;

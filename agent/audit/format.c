@@ -85,7 +85,7 @@ bool time_from_text(const char *text, int64_t *time)
 	const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &fields) : NULL;
 
 	if (!rest || strspn(rest, "0123456789") != 6 || strcmp(rest + 6, "Z") != 0 ||
-	    fields.tm_year < 70)
+	    fields.tm_year < 70 || strlen(text) != TIME_LENGTH)
 		return false;
 	*time = timegm(&fields) * MICROSECONDS + strtol(rest, NULL, 10);
 	return true;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "audit/checkpoint.h"
 #include "audit/query.h"
@@ -73,9 +74,10 @@ static void on_checkpoint(void *owner, const json_t *record)
 	if (checkpoint_is_signed(record))
 		vec_push(&collecting->trust->kept, anchor_of(record, true));
 	else if (collecting->code == 0)
-		collecting->code = fail(collecting->error, -EINVAL,
-					"kept checkpoint %lld has a wrong signature",
-					json_get_integer(record, "seq"));
+		collecting->code = fail(
+			collecting->error, -EINVAL,
+			"kept checkpoint %lld has a wrong signature; keep its members as they are",
+			json_get_integer(record, "seq"));
 }
 
 static void on_damage(void *owner, const char *where_and_what)
@@ -86,18 +88,38 @@ static void on_damage(void *owner, const char *where_and_what)
 		collecting->code = fail(collecting->error, -EINVAL, "%s", where_and_what);
 }
 
+static int read_as_lines(struct collecting *collecting, const char *path)
+{
+	const struct log_reader reader = { on_checkpoint, on_damage, collecting };
+	CLEANUP(query_free) struct query query = { 0 };
+	AUTO_STRINGS strings paths = { 0 };
+
+	vec_push(&paths, copy_text(path));
+	vec_push(&query.values[BY_TYPE], copy_text("checkpoint"));
+	return logs_read(&paths, &query, &reader, collecting->error) ?: collecting->code;
+}
+
+/* One checkpoint may have been indented on its way, which makes it no line. */
+static json_t *read_as_one(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? json_load_file(path, 0, NULL)
+								   : NULL;
+}
+
 int trust_add_checkpoints(struct trust *trust, const char *path, struct error *error)
 {
 	struct collecting collecting = { trust, error };
-	const struct log_reader reader = { on_checkpoint, on_damage, &collecting };
-	CLEANUP(query_free) struct query query = { 0 };
-	AUTO_STRINGS strings paths = { 0 };
+	json_auto_t *one = read_as_one(path);
 	size_t before = trust->kept.count;
 	int code;
 
-	vec_push(&paths, copy_text(path));
-	code = query_add(&query, BY_TYPE, "checkpoint", error)
-		       ?: logs_read(&paths, &query, &reader, error) ?: collecting.code;
+	if (json_object_get(one, "signature")) {
+		on_checkpoint(&collecting, one);
+		return collecting.code;
+	}
+	code = read_as_lines(&collecting, path);
 	if (code == 0 && trust->kept.count == before)
 		return fail(error, -EINVAL,
 			    "%s has no checkpoint; keep a copy of a log's " LOG_HEAD, path);

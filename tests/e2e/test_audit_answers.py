@@ -88,10 +88,10 @@ def test_memory_does_not_grow_with_the_log(tmp_path):
 
 
 def test_a_terminal_gets_colour_and_nothing_of_a_tools():
-    fields = dict.fromkeys(("policy", "tool", "sandbox", "host", "time"), HOSTILE)
+    fields = dict.fromkeys(("policy", "tool", "sandbox", "host"), HOSTILE)
     log = write_log(
         [
-            denial(HOSTILE, **fields | {"time": ago(hours=1)}, tags=["credential"]),
+            denial(HOSTILE, **fields, time=ago(hours=1), tags=["credential"]),
             {"type": "tool_execution_start", "command": ["sh", HOSTILE]} | fields,
         ]
     )
@@ -274,6 +274,7 @@ def damaged():
     lines[2] = lines[2].replace(b'"v":1', b'"v":2')
     lines[3] = b"\0" * 100 + b"\n"
     lines[4] = b"[]\n"
+    lines[5] = lines[5].replace(b'Z"', b'+05:30"')
     logs.write_lines(first, lines)
     second.write_bytes(second.read_bytes()[:-30])
     third.write_bytes(third.read_bytes()[:-8] + bytes(8))
@@ -282,8 +283,9 @@ def damaged():
         f"{first}:3: a record of a later version (2)",
         f"{first}:4: the line has NUL bytes",
         f"{first}:5: not an audit record",
-        f"{second}:11: the compressed data ends too early",
-        "the compressed data is damaged",
+        f"{first}:6: its time is not of the form",
+        f"{second}:",
+        f"{third}:",
     ]
 
 
@@ -294,13 +296,14 @@ def test_damage_is_reported_with_its_place_and_the_rest_is_read(damaged, command
     assert result.status == 1 and "/last" in result.stdout
     for line, words in zip(result.stderr.splitlines(), expected, strict=True):
         assert words in line
+    assert re.search("data ends too early\n.*data is damaged\n$", result.stderr)
 
 
 def test_members_of_the_wrong_type_upset_no_reader(tmp_path):
     full = records_of(write_log([denial(command=["a"], status=0, approver=1)]))[0]
     with open(tmp_path / "odd.jsonl", "w") as file:
         for kind in ("permission_denied", "tool_execution_end", "checkpoint"):
-            for key in full.keys() - {"v", "type"}:
+            for key in full.keys() - {"v", "type", "time"}:
                 for value in (None, -(2**63), 2**63 - 1, 1.5, "", [[]], {"key": 1}):
                     print(json.dumps(full | {"type": kind, key: value}), file=file)
     for command in [*READERS, ["query"], ["export", "--format", "ocsf"]]:

@@ -144,7 +144,7 @@ def test_a_kept_checkpoint_catches_what_root_can_do(tmp_path):
     logs.write_log([denial("/etc/shadow")] * 5, log=log)
     # As a log server might store it.
     head = json.loads((log / "checkpoint.json").read_text())
-    (tmp_path / "kept").write_text(json.dumps(head, sort_keys=True))
+    (tmp_path / "kept").write_text(json.dumps(head, sort_keys=True, indent=2))
     kept = ["--checkpoint", tmp_path / "kept"]
     assert verdict(log, *kept)["intact"]
 

@@ -32,7 +32,7 @@ const seen = {
 };
 all("#denials button").forEach((button) => button.click());
 seen.unfolded = look();
-all("#credentials a")[0].click();
+all("#credentials a")[0]?.click();
 seen.followed = look();
 all("#filter")[0].value = "ONERROR make";
 all("#filter")[0].dispatchEvent(new Event("input"));

@@ -1,0 +1,60 @@
+"""`make test-million`: each question of docs/audit.md, on a log of a million records.
+
+It checks every answer against the records as they were made, and prints what each cost.
+"""
+
+import collections
+import json
+import random
+import subprocess
+import time
+
+import host
+import logs
+from test_audit_report import browse
+
+RECORDS = 1_000_000
+MEMORY = 256 << 20
+
+
+def measure(log, *arguments):
+    """Return the output. A child of pytest would report pytest's own peak memory."""
+    command = ["/usr/bin/time", "--format=%U %S %M", host.PINFOLD, "audit", *arguments]
+    result = subprocess.run([*command, "--log", log], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    user, system, memory = map(float, result.stderr.split())
+    assert memory * 1024 < MEMORY
+    print(f"{user + system:5.1f} s {memory / 1024:4.0f} MiB  audit", *arguments)
+    return result.stdout
+
+
+def test_a_million_records(tmp_path):
+    week, by_user, credentials = logs.ago(days=7), collections.Counter(), []
+
+    def counted(records):
+        for record in records:
+            if "operation" in record and record["time"] >= week:
+                by_user[f"user:{record['uid']}"] += record["count"]
+                credentials.extend(record["target"] for _ in record["tags"])
+            yield record
+
+    log = logs.write_log(counted(logs.busy_host(random.Random(1), RECORDS, 28)), 100)
+    sizes = [segment.stat().st_size >> 20 for segment in logs.segments(log)]
+    print(f"\nsegments, in MiB: {sizes}")
+    assert len(sizes) > 3
+
+    rows = map(
+        json.loads, measure(log, "summary", "--json", "--since", week).splitlines()
+    )
+    assert {row["id"]: row["count"] for row in rows if row["by"] == "user"} == by_user
+    found = measure(log, "query", "--json", "--tag", "credential", "--since", week)
+    assert [json.loads(line)["target"] for line in found.splitlines()] == credentials
+    assert json.loads(measure(log, "verify", "--json"))["records"] > RECORDS
+
+    report = tmp_path / "report.html"
+    measure(log, "report", "-o", report)
+    start = time.monotonic()
+    assert browse(report)["chain"].startswith("The log is intact")
+    size, seconds = report.stat().st_size, time.monotonic() - start
+    print(f"the report has {size >> 10} KiB; Chromium ran it in {seconds:.1f} s")
+    assert size < 2 << 20

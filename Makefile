@@ -28,12 +28,14 @@ BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 HELPER_SOURCES := $(wildcard tests/e2e/programs/*.c)
 SKELETON := build/include/pinfold.skel.h
+TRACE_SKELETON := build/include/trace.skel.h
 OBJECTS := $(SOURCES:%.c=build/obj/%.o) build/obj/agent/main.o
 SANITIZED := $(SOURCES:%.c=build/sanitized/%.o)
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=build/unit/%)
 HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 
-C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] landlock/*.[ch] tests/*/*.[ch] tests/*/*/*.[ch])
+C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
+	tests/*/*.[ch] tests/*/*/*.[ch])
 SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
@@ -155,11 +157,18 @@ $(SKELETON): $(BPF_SOURCES:bpf/%.c=build/bpf/%.o)
 	$(Q)$(BPFTOOL) gen object build/pinfold.bpf.o $^
 	$(Q)$(BPFTOOL) gen skeleton build/pinfold.bpf.o name pinfold_bpf > $@
 
+$(TRACE_SKELETON): build/bpf/trace/trace.bpf.o
+	$(call SAY,SKEL)
+	@mkdir -p $(@D)
+	$(Q)$(BPFTOOL) gen object build/trace.bpf.o $^
+	$(Q)$(BPFTOOL) gen skeleton build/trace.bpf.o name trace_bpf > $@
+
+build/obj/agent/kernel/tracing.o build/sanitized/agent/kernel/tracing.o: $(TRACE_SKELETON)
 $(foreach kind,obj sanitized,$(patsubst %.c,build/$(kind)/%.o,$(wildcard agent/kernel/*.c))): $(SKELETON)
 build/obj/agent/audit/report.o build/sanitized/agent/audit/report.o: agent/audit/report.html
 build/obj/agent/policy/builtin.o build/sanitized/agent/policy/builtin.o: $(wildcard policies/*.json)
 
-build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON)
+build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKELETON)
 	$(call SAY,TIDY)
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(C_FLAGS)) -Werror >$@.log 2>&1 || \

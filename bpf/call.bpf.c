@@ -3,6 +3,7 @@
  * for want of a capability, and those that Landlock's tracepoint reports without a name.
  */
 #include "common.h"
+#include "registers.h"
 
 #include <asm/unistd.h>
 #include <linux/capability.h>
@@ -31,41 +32,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct call_shape);
 } calls SEC(".maps");
-
-static __always_inline struct pt_regs *user_registers(void)
-{
-	return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-}
-
-#if defined(__TARGET_ARCH_x86)
-#define TS_COMPAT 0x2
-#define FIRST_ARGUMENT di
-#define THIRD_ARGUMENT dx
-#define OTHER_ARGUMENTS(each) each(1, si) each(2, dx) each(3, r10) each(4, r8) each(5, r9)
-#define RESULT ax
-
-static __always_inline __u32 call_number(void)
-{
-	__u32 number = READ(user_registers(), orig_ax);
-
-	return READ(current_task(), thread_info.status) & TS_COMPAT ? number | CALL_FOREIGN
-								    : number;
-}
-#else
-#define TIF_32BIT (1 << 22)
-#define FIRST_ARGUMENT orig_x0
-#define THIRD_ARGUMENT regs[2]
-#define OTHER_ARGUMENTS(each)                                                                      \
-	each(1, regs[1]) each(2, regs[2]) each(3, regs[3]) each(4, regs[4]) each(5, regs[5])
-#define RESULT regs[0]
-
-static __always_inline __u32 call_number(void)
-{
-	__u32 number = READ(user_registers(), syscallno);
-
-	return READ(current_task(), thread_info.flags) & TIF_32BIT ? number | CALL_FOREIGN : number;
-}
-#endif
 
 /*
  * One denial can pass several programs: an LSM hook, fexit or a tracepoint, then sys_exit. The one

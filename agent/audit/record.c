@@ -53,7 +53,7 @@ static int64_t clock_now(clockid_t clock)
 	return now.tv_sec * NANOSECONDS + now.tv_nsec;
 }
 
-static json_t *timestamp(uint64_t since_boot)
+json_t *record_timestamp(uint64_t since_boot)
 {
 	int64_t time = clock_now(CLOCK_REALTIME) -
 		       (since_boot ? clock_now(CLOCK_BOOTTIME) - (int64_t)since_boot : 0);
@@ -71,8 +71,8 @@ json_t *record_new(enum record_type type, json_t *common, uint64_t time)
 	json_t *record;
 
 	uname(&system);
-	record = json_pack("{so ss so}", "time", timestamp(time), "type", record_type_names[type],
-			   "host", json_text(system.nodename));
+	record = json_pack("{so ss so}", "time", record_timestamp(time), "type",
+			   record_type_names[type], "host", json_text(system.nodename));
 	json_object_update(record, common);
 	return record;
 }

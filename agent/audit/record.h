@@ -51,6 +51,9 @@ struct denial {
 
 void denial_free(struct denial *denial);
 
+/* RFC 3339 in UTC, with microseconds. `since_boot` is a time as in a denial. */
+json_t *record_timestamp(uint64_t since_boot);
+
 /* `common` has the members that all of a sandbox's records share. `time` is as in a denial. */
 json_t *record_new(enum record_type type, json_t *common, uint64_t time);
 json_t *record_from_denial(const struct denial *denial, json_t *common);

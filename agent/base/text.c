@@ -78,6 +78,13 @@ char *text_for_terminal(const char *text)
 	return escape(text, "");
 }
 
+char *text_in_quotes(const char *text)
+{
+	AUTO_FREE char *escaped = escape(text, "\\\"");
+
+	return format_text("\"%s\"", escaped);
+}
+
 char *text_for_shell(const char *text)
 {
 	AUTO_FREE char *escaped = escape(text, "\\'");

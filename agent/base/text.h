@@ -16,6 +16,9 @@ unsigned int unsafe_character(const char *text);
 /* A copy with control characters and invalid bytes as backslash escapes. */
 char *text_for_terminal(const char *text);
 
+/* The same in double quotes, with a backslash before each quote and backslash. */
+char *text_in_quotes(const char *text);
+
 /* A copy that a POSIX shell reads back as one word with the same bytes. */
 char *text_for_shell(const char *text);
 

@@ -188,12 +188,15 @@ static int code_of(const struct run_flag *flag)
 	return flag->letter ? flag->letter : FIRST_LONG_ONLY + (int)(flag - flags);
 }
 
-static int take_flag(struct run_options *options, int found, struct error *error)
+static int take_flag(struct run_options *options, int found, const struct extra_options *extra,
+		     struct error *error)
 {
 	const struct run_flag *flag = flags;
 
-	while (code_of(flag) != found)
+	while (flag < flags + ARRAY_SIZE(flags) && code_of(flag) != found)
 		flag++;
+	if (flag == flags + ARRAY_SIZE(flags))
+		return extra ? extra->take(extra->owner, found, optarg, error) : -EINVAL;
 	if (!flag->take) {
 		vec_push(&options->additions, { flag, flag->fixed ? flag->fixed : optarg });
 		return 0;
@@ -203,11 +206,12 @@ static int take_flag(struct run_options *options, int found, struct error *error
 		       : 0;
 }
 
-int run_options_parse(struct run_options *options, int argc, char **argv, bool for_run,
-		      struct error *error)
+static int parse(struct run_options *options, int argc, char **argv, bool for_run,
+		 const struct extra_options *extra, struct error *error)
 {
-	struct option known[ARRAY_SIZE(flags) + 1] = { 0 };
-	char letters[2 * ARRAY_SIZE(flags)] = "", *end = stpcpy(letters, for_run ? "+:" : ":");
+	struct option known[ARRAY_SIZE(flags) + MAX_EXTRA_OPTIONS + 1] = { 0 };
+	char letters[2 * ARRAY_SIZE(known)] = "";
+	char *end = stpcpy(stpcpy(letters, for_run ? "+:" : ":"), extra ? extra->letters : "");
 	int found;
 
 	*options = (struct run_options){ .highest = LEVEL_LSM,
@@ -221,11 +225,25 @@ int run_options_parse(struct run_options *options, int argc, char **argv, bool f
 			end += sprintf(end, "%c%s", flags[i].letter,
 				       flags[i].value_name ? ":" : "");
 	}
+	for (size_t i = 0; extra && i < MAX_EXTRA_OPTIONS && extra->known[i].name; i++)
+		known[ARRAY_SIZE(flags) - for_run + i] = extra->known[i];
 	while ((found = next_option(argc, argv, letters, known, error)) != -1)
-		if (found == '?' || take_flag(options, found, error) < 0)
+		if (found == '?' || take_flag(options, found, extra, error) < 0)
 			return -EINVAL;
 	options->operands = argv + optind;
 	return 0;
+}
+
+int run_options_parse(struct run_options *options, int argc, char **argv, bool for_run,
+		      struct error *error)
+{
+	return parse(options, argc, argv, for_run, NULL, error);
+}
+
+int run_options_parse_with(struct run_options *options, int argc, char **argv,
+			   const struct extra_options *extra, struct error *error)
+{
+	return parse(options, argc, argv, true, extra, error);
 }
 
 void run_options_free(struct run_options *options)

@@ -1,6 +1,7 @@
 /* The options of `run`. `policy show`, `check` and `explain` take those that shape a policy. */
 #pragma once
 
+#include <getopt.h>
 #include <jansson.h>
 
 #include "policy/gaps.h"
@@ -33,6 +34,19 @@ struct run_options {
 /* With `for_run`, options end at the first operand, and --json is not one. */
 int run_options_parse(struct run_options *options, int argc, char **argv, bool for_run,
 		      struct error *error);
+
+#define MAX_EXTRA_OPTIONS 8
+
+/* The options that a command has beyond those of `run`. */
+struct extra_options {
+	const struct option *known;
+	const char *letters;
+	int (*take)(void *owner, int option, const char *value, struct error *error);
+	void *owner;
+};
+
+int run_options_parse_with(struct run_options *options, int argc, char **argv,
+			   const struct extra_options *extra, struct error *error);
 void run_options_free(struct run_options *options);
 void run_options_print_help(void);
 

@@ -1,4 +1,6 @@
 /* pinfold run */
+#include "cli/run.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -9,10 +11,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/setup.h"
 #include "cli/summary.h"
 #include "sandbox/environment.h"
-#include "sandbox/launch.h"
 #include "sandbox/matches.h"
 #include "sandbox/resolve.h"
 
@@ -29,29 +29,28 @@ static int print_help(void)
 }
 
 /* The file is often in the workspace, where the last run's tool may have left a symlink. */
-static int open_events(struct setup *setup, int *events)
+int open_output(struct setup *setup, const char *option, const char *name, int *fd)
 {
 	const struct context *context = &setup->context;
-	AUTO_FREE char *path = path_join(context->directory, setup->options.events), *target = NULL;
+	AUTO_FREE char *path = path_join(context->directory, name), *target = NULL;
 	AUTO_STRINGS strings links = { 0 };
 
 	target = path_resolve(path, &(struct resolving){ .links = &links });
 	vec_each(link, &links)
 		if (could_be_planted(&setup->rules, context, *link))
 			return fail(&setup->error, -ELOOP,
-				    "--events: %s is a symlink that a sandbox could have planted",
+				    "%s: %s is a symlink that a sandbox could have planted", option,
 				    *link);
-	*events = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	if (*events >= 0 && context->caller.name &&
-	    fchown(*events, context->caller.uid, context->caller.gid) < 0 && errno != EPERM)
-		return fail_errno(&setup->error, "--events: cannot give %s to %s", path,
+	*fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (*fd >= 0 && context->caller.name &&
+	    fchown(*fd, context->caller.uid, context->caller.gid) < 0 && errno != EPERM)
+		return fail_errno(&setup->error, "%s: cannot give %s to %s", option, path,
 				  context->caller.name);
 	/* /dev/stderr and its kind stand for a stream that already has its own contents. */
-	if (*events < 0 && errno == EEXIST)
-		*events = open(path,
-			       O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY |
-				       (path_within(path, "/dev") && links.count ? 0 : O_TRUNC));
-	return *events < 0 ? fail_errno(&setup->error, "--events: cannot open %s", path) : 0;
+	if (*fd < 0 && errno == EEXIST)
+		*fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY |
+					 (path_within(path, "/dev") && links.count ? 0 : O_TRUNC));
+	return *fd < 0 ? fail_errno(&setup->error, "%s: cannot open %s", option, path) : 0;
 }
 
 static int keep_descriptors(struct setup *setup)
@@ -71,7 +70,8 @@ static int prepare(struct setup *setup, int *events)
 	    setup_find_level(setup) < 0 || setup_plan(setup, false) < 0 ||
 	    plan_check_gaps(&setup->plan, &setup->error) < 0)
 		return -EPERM;
-	return setup->options.events ? open_events(setup, events) : 0;
+	return setup->options.events ? open_output(setup, "--events", setup->options.events, events)
+				     : 0;
 }
 
 static int run(struct setup *setup, struct launch *launch)
@@ -93,6 +93,8 @@ static int run(struct setup *setup, struct launch *launch)
 	agent_dismiss(&setup->embedded);
 	if (!outcome.report)
 		remove_tmpdir(&setup->context);
+	if (launch->companion)
+		launch->companion->ended(launch->companion->owner);
 
 	if (*outcome.problem.text)
 		complain(0, "%s", outcome.problem.text);
@@ -108,25 +110,30 @@ static int run(struct setup *setup, struct launch *launch)
 	return outcome.status;
 }
 
-int command_run(int argc, char **argv)
+int run_sandbox(struct setup *setup, const struct companion *companion)
 {
-	AUTO_SETUP struct setup setup = { 0 };
-	struct launch launch = { &setup.plan,
+	struct launch launch = { &setup->plan, .companion = companion,
 				 .ignored_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN };
 	AUTO_CLOSE int events = -1;
 
-	if (run_options_parse(&setup.options, argc, argv, true, &setup.error) < 0)
-		return complain(EXIT_REFUSED, "%s", setup.error.text);
-	if (setup.options.help)
-		return print_help();
-	if (!setup.options.operands[0])
+	if (!setup->options.operands[0])
 		return complain(EXIT_REFUSED,
 				"no command to run; for example: pinfold run -- make");
-	if (prepare(&setup, &events) < 0)
-		return complain(EXIT_REFUSED, "%s", setup.error.text);
-	launch.command = setup.options.operands;
-	matches_hand_on(&setup.plan.survey, &setup.rules, &setup.options.assignments);
-	launch.labels = setup.options.labels;
+	if (prepare(setup, &events) < 0 ||
+	    (companion && companion->planned(companion->owner, &setup->error) < 0))
+		return complain(EXIT_REFUSED, "%s", setup->error.text);
+	launch.command = setup->options.operands;
+	matches_hand_on(&setup->plan.survey, &setup->rules, &setup->options.assignments);
+	launch.labels = setup->options.labels;
 	launch.events = events;
-	return run(&setup, &launch);
+	return run(setup, &launch);
+}
+
+int command_run(int argc, char **argv)
+{
+	AUTO_SETUP struct setup setup = { 0 };
+
+	if (run_options_parse(&setup.options, argc, argv, true, &setup.error) < 0)
+		return complain(EXIT_REFUSED, "%s", setup.error.text);
+	return setup.options.help ? print_help() : run_sandbox(&setup, NULL);
 }

@@ -151,6 +151,9 @@ static int start(struct keeper *keeper)
 	/* The agent hears of the directory first, so that it can remove it if this process dies. */
 	code = uplink_create(&keeper->link, json_incref(request), &keeper->problem);
 	keeper->created = code == 0;
+	if (code == 0 && launch->companion)
+		code = launch->companion->created(launch->companion->owner, launch->agent,
+						  &keeper->problem);
 	if (code == 0)
 		code = make_tmpdir(launch->plan->context, &keeper->problem);
 	if (code == 0)

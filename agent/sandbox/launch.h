@@ -22,6 +22,15 @@ enum {
 	EXIT_SIGNAL = 128,
 };
 
+/* Work that goes along with a run, as `trace` does. A failure stops the launch. */
+struct companion {
+	int (*planned)(void *owner, struct error *error);
+	/* In the keeper, once the agent has the sandbox and before the tool exists. */
+	int (*created)(void *owner, int agent, struct error *error);
+	void (*ended)(void *owner);
+	void *owner;
+};
+
 struct launch {
 	const struct plan *plan;
 	char *const *command;
@@ -30,6 +39,7 @@ struct launch {
 	const struct watched *watched;
 	const json_t *policy_hash;
 	const char *baseline; /* its id, or NULL */
+	const struct companion *companion; /* may be NULL */
 	int agent;
 	bool daemon;	       /* that agent is the host's */
 	int events;	       /* -1 for none */

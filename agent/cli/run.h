@@ -1,0 +1,11 @@
+/* What the commands that start a sandbox share with `run`. */
+#pragma once
+
+#include "cli/setup.h"
+#include "sandbox/launch.h"
+
+/* Runs the command of parsed options, and returns the status of `run`. `companion` may be NULL. */
+int run_sandbox(struct setup *setup, const struct companion *companion);
+
+/* Creates or truncates the file that `option` names, following no symlink of a sandbox's. */
+int open_output(struct setup *setup, const char *option, const char *name, int *fd);

@@ -1,0 +1,212 @@
+/* The lines of `pinfold trace`, its notices of loss, and its table of counts. */
+#include "cli/viewer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "audit/record.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "trace/decode.h"
+#include "trace/signatures.h"
+#include "trace/stream.h"
+
+#define IDLE_MS 15 /* longer than the relay's period, so silence means that nothing is on its way  \
+		    */
+#define READ_BYTES (64 << 10)
+
+struct tally {
+	uint32_t number; /* TRACE_NUMBERS stands for all above it */
+	json_int_t calls, errors, nanoseconds;
+};
+
+struct viewer {
+	const struct view *view;
+	VEC(char) lines;
+	int write_error;
+	struct tally tallies[TRACE_NUMBERS + 1];
+	json_int_t lost, skipped;
+};
+
+static void flush(struct viewer *viewer)
+{
+	if (!viewer->write_error)
+		viewer->write_error =
+			write_all(viewer->view->output, viewer->lines.items, viewer->lines.count);
+	viewer->lines.count = 0;
+}
+
+/* Takes the line. Whole lines are written at once, since the tool may share the stream. */
+static void add_line(struct viewer *viewer, char *line)
+{
+	size_t length = strlen(line);
+
+	if (viewer->lines.count + length >= PIPE_BUF)
+		flush(viewer);
+	vec_reserve(&viewer->lines, viewer->lines.count + length + 1);
+	*(char *)mempcpy(viewer->lines.items + viewer->lines.count, line, length) = '\n';
+	viewer->lines.count += length + 1;
+	free(line);
+}
+
+static void add_json(struct viewer *viewer, json_t *object)
+{
+	add_line(viewer, json_to_text(object, JSON_COMPACT));
+	json_decref(object);
+}
+
+static void add_loss(struct viewer *viewer, json_int_t lost, json_int_t skipped)
+{
+	if (viewer->view->json && (lost || skipped))
+		add_json(viewer, json_pack("{sI sI}", "lost", lost, "skipped", skipped));
+	if (!viewer->view->json && lost)
+		add_line(viewer,
+			 format_text("--- %lld calls lost: they came faster than they were read",
+				     lost));
+	if (!viewer->view->json && skipped)
+		add_line(viewer,
+			 format_text("--- up to %lld calls lost: the kernel skipped the tracer",
+				     skipped));
+}
+
+static void add_call(struct viewer *viewer, const struct trace_event *event)
+{
+	json_t *time = record_timestamp(event->start), *object;
+	AUTO_FREE char *comm = NULL, *quoted = NULL, *call = NULL;
+
+	if (viewer->view->json) {
+		object = json_pack("{so}", "time", time);
+		json_object_update_new(object, event_to_json(event));
+		add_json(viewer, object);
+		return;
+	}
+	comm = must(strndup(event->comm, sizeof(event->comm)));
+	quoted = text_for_shell(comm);
+	call = event_to_text(event);
+	add_line(viewer, format_text("%.15s %s[%u] %s", strchr(json_string_value(time), 'T') + 1,
+				     quoted, event->tid, call));
+	json_decref(time);
+}
+
+static void count_call(struct viewer *viewer, const struct trace_event *event)
+{
+	uint32_t number = event->number < TRACE_NUMBERS ? event->number : TRACE_NUMBERS;
+	struct tally *tally = &viewer->tallies[number];
+
+	tally->number = number;
+	tally->calls++;
+	tally->errors += event_errno(event) != 0;
+	tally->nanoseconds += (json_int_t)(event->end - event->start);
+}
+
+static void show(void *owner, const struct trace_event *event)
+{
+	struct viewer *viewer = owner;
+
+	if (event->kind == TRACE_LOST) {
+		viewer->lost += (json_int_t)event->args[0];
+		viewer->skipped += (json_int_t)event->args[1];
+		if (!viewer->view->count)
+			add_loss(viewer, (json_int_t)event->args[0], (json_int_t)event->args[1]);
+	} else if (!viewer->view->count) {
+		add_call(viewer, event);
+	} else if (event->kind != TRACE_ENTERED) {
+		count_call(viewer, event);
+	}
+}
+
+static int by_calls(const void *first, const void *second)
+{
+	const struct tally *a = first, *b = second;
+
+	return a->calls != b->calls ? a->calls < b->calls ? 1 : -1 : (int)(a->number - b->number);
+}
+
+static void add_row(struct viewer *viewer, const struct tally *tally, const char *name)
+{
+	if (viewer->view->json)
+		add_json(viewer,
+			 json_pack("{ss sI sI sI}", "syscall", name, "calls", tally->calls,
+				   "errors", tally->errors, "durationNs", tally->nanoseconds));
+	else
+		add_line(viewer,
+			 format_text("%10lld %10lld %12.6f  %s", tally->calls, tally->errors,
+				     (double)tally->nanoseconds / 1e9, name));
+}
+
+static void add_table(struct viewer *viewer)
+{
+	struct tally total = { 0 };
+
+	qsort(viewer->tallies, ARRAY_SIZE(viewer->tallies), sizeof(total), by_calls);
+	if (!viewer->view->json)
+		add_line(viewer,
+			 format_text("%10s %10s %12s  syscall", "calls", "errors", "seconds"));
+	for (size_t i = 0; i < ARRAY_SIZE(viewer->tallies) && viewer->tallies[i].calls; i++) {
+		const struct tally *tally = &viewer->tallies[i];
+
+		add_row(viewer, tally,
+			tally->number < TRACE_NUMBERS ? signature_of(tally->number)->name
+						      : "other");
+		total.calls += tally->calls;
+		total.errors += tally->errors;
+		total.nanoseconds += tally->nanoseconds;
+	}
+	if (!viewer->view->json)
+		add_row(viewer, &total, "total");
+	add_loss(viewer, viewer->lost, viewer->skipped);
+}
+
+static uint64_t since_boot(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static int follow(struct viewer *viewer, struct stream *stream, int fd, int interrupts,
+		  struct error *error)
+{
+	struct pollfd watched[] = { { fd, POLLIN }, { interrupts, POLLIN } };
+	AUTO_FREE char *bytes = zalloc(READ_BYTES);
+
+	while (!stream->ended && !viewer->write_error) {
+		int ready =
+			poll(watched, ARRAY_SIZE(watched), stream->started.count ? IDLE_MS : -1);
+		ssize_t size = ready > 0 && watched[0].revents ? read(fd, bytes, READ_BYTES) : -1;
+
+		if (size == 0)
+			return fail(error, -EPIPE, "the trace is incomplete: the agent stopped");
+		if (size > 0)
+			stream_feed(stream, bytes, (size_t)size);
+		else
+			stream_show_unfinished(stream, since_boot());
+		flush(viewer);
+		if (ready > 0 && watched[1].revents)
+			break;
+	}
+	return 0;
+}
+
+int view_stream(const struct view *view, int fd, int interrupts, struct error *error)
+{
+	AUTO_FREE struct viewer *viewer = zalloc(sizeof(*viewer));
+	CLEANUP(stream_free) struct stream stream = { show, viewer };
+	int code;
+
+	viewer->view = view;
+	code = follow(viewer, &stream, fd, interrupts, error);
+	if (view->count)
+		add_table(viewer);
+	flush(viewer);
+	free(viewer->lines.items);
+	return viewer->write_error ? fail_code(error, viewer->write_error, "cannot write the trace")
+				   : code;
+}

@@ -1,0 +1,37 @@
+/* The viewer's end of a relay's pipe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "trace/events.h"
+
+/* A call that takes longer is shown when it has started, and again when it returns. */
+#define UNFINISHED_MS 40
+
+struct started_call {
+	struct trace_event *event;
+	bool shown;
+};
+
+struct stream {
+	/* Gets returns, exits, losses, and the entries of calls that take long. */
+	void (*show)(void *owner, const struct trace_event *event);
+	void *owner;
+	bool ended; /* the relay has said that the sandbox is gone */
+	VEC(char) unread;
+	VEC(struct started_call) started;
+};
+
+/* Waits until the relay has attached its programs, or fails with its reason. */
+int stream_await_start(int fd, struct error *error);
+
+/* Takes the next bytes, however they are cut. */
+void stream_feed(struct stream *stream, const char *bytes, size_t size);
+
+/* Shows the calls that have been running for long at `now`, which is CLOCK_BOOTTIME. */
+void stream_show_unfinished(struct stream *stream, uint64_t now);
+
+void stream_free(struct stream *stream);

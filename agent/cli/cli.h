@@ -26,6 +26,7 @@ struct command {
 int dispatch(const char *path, const struct command *commands, int argc, char **argv);
 
 int command_run(int argc, char **argv);
+int command_trace(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_audit(int argc, char **argv);

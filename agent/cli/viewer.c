@@ -17,8 +17,9 @@
 #include "trace/signatures.h"
 #include "trace/stream.h"
 
-#define IDLE_MS 15 /* longer than the relay's period, so silence means that nothing is on its way  \
-		    */
+#define IDLE_MS                                                                                    \
+	15 /* longer than the relay's period, so silence means that nothing is on its way          \
+	    */
 #define READ_BYTES (64 << 10)
 
 struct tally {

@@ -111,6 +111,7 @@ void agent_close(struct agent *agent)
 {
 	rundir_remove(&agent->rundir);
 	kernel_close(agent->kernel);
+	tracers_free(&agent->tracers);
 	journal_free(&agent->journal);
 	log_close(&agent->log);
 	json_decref(agent->proofs);

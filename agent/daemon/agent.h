@@ -5,6 +5,7 @@
 #include "daemon/journal.h"
 #include "daemon/loop.h"
 #include "daemon/rundir.h"
+#include "daemon/tracer.h"
 #include "kernel/controllers.h"
 #include "kernel/kernel.h"
 #include "policy/gaps.h"
@@ -35,6 +36,7 @@ struct agent {
 	struct journal journal; /* for records that belong to no sandbox */
 	VEC(struct requester *) clients;
 	VEC(struct session *) sessions;
+	struct tracers tracers;
 	bool arrivals; /* the kernel has news of workloads */
 };
 

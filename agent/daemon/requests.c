@@ -131,6 +131,20 @@ static int watch_records(struct requester *client, struct request *request)
 	return outlet_connect(&client->watching, &request->fd, &request->error);
 }
 
+/* A trace shows more than the log does, so the reader group has no right to one. */
+static int trace_calls(struct requester *client, struct request *request)
+{
+	const struct session *session = client_find_session(client, request, true);
+	struct agent *agent = client->agent;
+
+	if (!session)
+		return -ENOENT;
+	if (!agent->kernel || !session->cgroup.path)
+		return fail(&request->error, -ENOTSUP, "that sandbox has no cgroup to trace");
+	return tracer_start(&agent->tracers, &agent->loop, &session->cgroup, request->fd,
+			    client->peer.uid, request->body, &request->error);
+}
+
 enum access {
 	FOR_ANY,
 	FOR_DAEMON,
@@ -148,11 +162,13 @@ static const struct {
 	{ "create", STAGE_GREETED, FOR_ANY, session_create },
 	{ "resume", STAGE_NEW, FOR_DAEMON, session_resume },
 	{ "admit", STAGE_SANDBOX, FOR_ANY, session_admit },
+	{ "trace", STAGE_SANDBOX, FOR_ANY, trace_calls },
 	{ "kill", STAGE_SANDBOX, FOR_ANY, session_kill },
 	{ "finish", STAGE_SANDBOX, FOR_ANY, session_finish },
 	{ "ps", STAGE_NEW, FOR_DAEMON, list_sandboxes },
 	{ "end", STAGE_NEW, FOR_DAEMON, end_sandbox },
 	{ "watch", STAGE_NEW, FOR_DAEMON, watch_records },
+	{ "trace", STAGE_NEW, FOR_DAEMON, trace_calls },
 	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
 	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
 	{ "reload", STAGE_NEW, FOR_DAEMON_AND_ROOT, workloads_reload },

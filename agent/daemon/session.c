@@ -69,6 +69,7 @@ void session_free(struct session **owner)
 		session->client->session = NULL;
 		session->client->stage = STAGE_WAITING;
 	}
+	tracers_end(&session->agent->tracers, session->key);
 	resolver_stop(&session->resolver);
 	cgroup_close(&session->cgroup);
 	outlet_close(&session->copy);

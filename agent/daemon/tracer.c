@@ -25,14 +25,11 @@ struct tracer {
 static void on_relay_exit(void *owner)
 {
 	struct tracer *tracer = owner;
-	struct tracers *all = tracer->all;
 
 	wait_for(tracer->pid);
 	loop_remove(tracer->loop, &tracer->exit);
 	close(tracer->exit.fd);
-	vec_each(other, &all->running)
-		if (*other == tracer)
-			*other = all->running.items[--all->running.count];
+	vec_remove(&tracer->all->running, tracer);
 	free(tracer);
 }
 

@@ -152,7 +152,7 @@ static int start(struct keeper *keeper)
 	code = uplink_create(&keeper->link, json_incref(request), &keeper->problem);
 	keeper->created = code == 0;
 	if (code == 0 && launch->companion)
-		code = launch->companion->created(launch->companion->owner, launch->agent,
+		code = launch->companion->created(launch->companion->owner, keeper->link.agent,
 						  &keeper->problem);
 	if (code == 0)
 		code = make_tmpdir(launch->plan->context, &keeper->problem);

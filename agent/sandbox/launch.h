@@ -38,7 +38,7 @@ struct launch {
 	const json_t *labels;
 	const struct watched *watched;
 	const json_t *policy_hash;
-	const char *baseline; /* its id, or NULL */
+	const char *baseline;		   /* its id, or NULL */
 	const struct companion *companion; /* may be NULL */
 	int agent;
 	bool daemon;	       /* that agent is the host's */

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/un.h>
 
+#include "daemon/tracer.h"
 #include "policy/syscalls.h"
 #include "trace/decode.h"
 #include "trace/names.h"
@@ -143,6 +144,23 @@ static void only_a_slow_call_is_shown_twice(void **state)
 	assert_int_equal(stream.started.count, 0);
 }
 
+static void a_bad_request_starts_no_relay(void **state)
+{
+	json_auto_t *plain = json_object(), *unknown = json_of("{'syscalls': ['read', 7]}");
+	struct tracers tracers = { 0 };
+	struct error error;
+	int ends[2], pair[2];
+
+	assert_int_equal(pipe(ends) | socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+	for (int i = 0; i < 3; i++)
+		check_error(tracer_start(&tracers, NULL, NULL, (int[]){ -1, ends[0], pair[0] }[i],
+					 0, plain, &error),
+			    &error, "a descriptor", "writing end of a pipe");
+	check_error(tracer_start(&tracers, NULL, NULL, ends[1], 0, unknown, &error), &error, "7",
+		    "is not a syscall");
+	assert_int_equal(tracers.running.count, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -150,6 +168,7 @@ int main(void)
 		cmocka_unit_test(addresses_are_read_within_their_length),
 		cmocka_unit_test(any_event_decodes_to_one_safe_line),
 		cmocka_unit_test(only_a_slow_call_is_shown_twice),
+		cmocka_unit_test(a_bad_request_starts_no_relay),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,242 @@
+/* pinfold trace */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/remote.h"
+#include "cli/run.h"
+#include "cli/viewer.h"
+#include "trace/signatures.h"
+#include "trace/stream.h"
+
+#define PIPE_BYTES (1 << 20)
+
+static const char help[] =
+	"Usage: pinfold trace [OPTIONS] ID\n"
+	"       pinfold trace [OPTIONS] [OPTIONS OF RUN] -- COMMAND...\n\n"
+	"Shows the syscalls of a live sandbox on standard output, or those of a command in a new\n"
+	"one on standard error. With a command, the status is that of `run`.\n\n"
+	"  -s, --syscall NAME[,NAME]  only these; repeatable\n"
+	"  -c, --count                print a table of counts at the end, and no calls\n"
+	"  -o, --output FILE          write there\n"
+	"      --json                 one object a line\n\n"
+	"Example: pinfold trace -s openat,connect -- git status";
+
+struct trace {
+	struct setup *setup;
+	struct view view;
+	const char *file;
+	json_t *syscalls;
+	/* For a command. */
+	pid_t viewer;
+	int to_viewer;
+};
+
+static int take_syscalls(struct trace *trace, const char *list, struct error *error)
+{
+	AUTO_FREE char *names = copy_text(list);
+	struct trace_settings unused = { 0 };
+
+	for (char *rest = names; rest;) {
+		const char *name = strsep(&rest, ",");
+
+		if (settings_show(&unused, name, error) < 0)
+			return fail_within(error, -EINVAL, "--syscall");
+		json_array_append_new(trace->syscalls, json_string(name));
+	}
+	return 0;
+}
+
+static int take_option(void *owner, int option, const char *value, struct error *error)
+{
+	struct trace *trace = owner;
+
+	trace->view.json |= option == 'j';
+	trace->view.count |= option == 'c';
+	trace->file = option == 'o' ? value : trace->file;
+	return option == 's' ? take_syscalls(trace, value, error) : 0;
+}
+
+/* Returns the stream, once every call from now on will be in it. */
+static int open_stream(const struct trace *trace, int agent, const char *id, bool from_exec,
+		       struct error *error)
+{
+	AUTO_CLOSE int stream = -1;
+	int ends[2], code;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(error, "cannot create a pipe");
+	stream = ends[0];
+	fcntl(stream, F_SETPIPE_SZ, PIPE_BYTES);
+	code = message_call(agent,
+			    json_pack("{ss so sO sb}", "request", "trace", "id", json_text(id),
+				      "syscalls", trace->syscalls, "fromExec", from_exec),
+			    ends[1], NULL, error);
+	close(ends[1]);
+	if (code == 0)
+		code = stream_await_start(stream, error);
+	return code < 0 ? code : take_fd(&stream);
+}
+
+static int open_view(struct trace *trace, int usual)
+{
+	if (trace->file)
+		return open_output(trace->setup, "--output", trace->file, &trace->view.output);
+	trace->view.output = fcntl(usual, F_DUPFD_CLOEXEC, 0);
+	return trace->view.output < 0 ? fail_errno(&trace->setup->error, "cannot copy a descriptor")
+				      : 0;
+}
+
+/* The terminal's signals are the tool's. The viewer ends with the sandbox, having shown why. */
+static _Noreturn void viewer_main(const struct trace *trace, int keeper)
+{
+	struct error error;
+	json_t *message;
+	sigset_t all;
+	int stream;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	prctl(PR_SET_NAME, "pinfold-viewer");
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	close_other_fds((int[]){ keeper, trace->view.output }, 2);
+	release_stream(STDIN_FILENO);
+	release_stream(STDOUT_FILENO);
+	if (message_receive(keeper, &message, &stream) == 0 &&
+	    view_stream(&trace->view, stream, -1, &error) < 0)
+		_exit(complain(EXIT_NO, "%s", error.text));
+	_exit(0);
+}
+
+static int start_viewer(void *owner, struct error *error)
+{
+	struct trace *trace = owner;
+	int pair[2];
+
+	if (open_view(trace, STDERR_FILENO) < 0)
+		return -EIO;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(error, "cannot create a socket pair");
+	trace->to_viewer = pair[0];
+	trace->viewer = fork();
+	if (trace->viewer == 0)
+		viewer_main(trace, pair[1]);
+	close(pair[1]);
+	release_fd(&trace->view.output);
+	return trace->viewer < 0 ? fail_errno(error, "cannot start a process") : 0;
+}
+
+static int feed_viewer(void *owner, int agent, struct error *error)
+{
+	const struct trace *trace = owner;
+	AUTO_CLOSE int stream = open_stream(trace, agent, trace->setup->context.id, true, error);
+	int code = stream < 0 ? 0 : message_send(trace->to_viewer, json_object(), stream);
+
+	return code < 0 ? fail_code(error, code, "lost the viewer") : stream < 0 ? stream : 0;
+}
+
+/* The tool is gone, so an interrupt now means: do not wait for a viewer that is held up. */
+static void await_viewer(void *owner)
+{
+	struct trace *trace = owner;
+	sigset_t endings, before;
+
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGHUP);
+	while (sigtimedwait(&endings, NULL, &(struct timespec){ 0 }) > 0)
+		;
+	release_fd(&trace->to_viewer);
+	sigprocmask(SIG_UNBLOCK, &endings, &before);
+	wait_for(trace->viewer);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static int trace_command(struct trace *trace)
+{
+	struct run_options *options = &trace->setup->options;
+
+	if (options->highest == LEVEL_ROOTLESS)
+		return complain(EXIT_REFUSED, "tracing needs the level trace or lsm");
+	options->lowest = options->lowest > LEVEL_TRACE ? options->lowest : LEVEL_TRACE;
+	return run_sandbox(trace->setup,
+			   &(struct companion){ start_viewer, feed_viewer, await_viewer, trace });
+}
+
+static int trace_sandbox(struct trace *trace, const char *id)
+{
+	struct error *error = &trace->setup->error;
+	AUTO_CLOSE int agent = remote_connect(error), stream = -1, interrupts = -1;
+	sigset_t endings;
+
+	if (agent >= 0)
+		stream = open_stream(trace, agent, id, false, error);
+	release_fd(&agent);
+	if (stream < 0 || (trace->file && context_init(&trace->setup->context, NULL, error) < 0) ||
+	    open_view(trace, STDOUT_FILENO) < 0)
+		return complain(EXIT_NO, "%s", error->text);
+	/* The table is still to be printed. Without one, there is nothing to finish. */
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	if (trace->view.count && sigprocmask(SIG_BLOCK, &endings, NULL) == 0)
+		interrupts = signalfd(-1, &endings, SFD_CLOEXEC);
+	complain(0, "tracing sandbox %s", id);
+	return view_stream(&trace->view, stream, interrupts, error) < 0
+		       ? complain(EXIT_NO, "%s", error->text)
+		       : 0;
+}
+
+static bool has_command(char **argv)
+{
+	while (*argv && strcmp(*argv, "--") != 0)
+		argv++;
+	return *argv;
+}
+
+static int parse_for_sandbox(const struct extra_options *extra, struct run_options *options,
+			     int argc, char **argv, struct error *error)
+{
+	int found;
+
+	while ((found = next_option(argc, argv, ":s:co:h", extra->known, error)) != -1) {
+		options->help |= found == 'h';
+		if (found == '?' || extra->take(extra->owner, found, optarg, error) < 0)
+			return -EINVAL;
+	}
+	options->operands = argv + optind;
+	if (!options->help && argc - optind != 1)
+		return fail(error, -EINVAL, "trace takes one sandbox's id, or -- and a command");
+	return 0;
+}
+
+int command_trace(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "syscall", required_argument, NULL, 's' }, { "count", no_argument, NULL, 'c' },
+		{ "output", required_argument, NULL, 'o' },  { "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },	     { 0 }
+	};
+	AUTO_SETUP struct setup setup = { 0 };
+	json_auto_t *syscalls = json_array();
+	struct trace trace = { &setup, .syscalls = syscalls };
+	struct extra_options extra = { known, "s:co:", take_option, &trace };
+	bool launches = has_command(argv);
+
+	if ((launches ? run_options_parse_with(&setup.options, argc, argv, &extra, &setup.error)
+		      : parse_for_sandbox(&extra, &setup.options, argc, argv, &setup.error)) < 0)
+		return complain(launches ? EXIT_REFUSED : EXIT_USAGE, "%s", setup.error.text);
+	if (setup.options.help)
+		return puts(help) < 0;
+	return launches ? trace_command(&trace) : trace_sandbox(&trace, setup.options.operands[0]);
+}

@@ -1,0 +1,144 @@
+"""`pinfold trace` through the daemon: who may trace what, and when a relay ends."""
+
+import contextlib
+import json
+import os
+import signal
+from pathlib import Path
+
+import host
+import pytest
+from harness import Running, Site, wait_until
+from processes import children
+
+pytestmark = pytest.mark.only_if(not host.IN_GUEST)
+PER_USER = 4
+# Removes each directory that is named on its input.
+TOOL = 'echo "$PINFOLD_SANDBOX $$"; while read -r name; do rmdir "$name" || :; done'
+
+
+class Daemon:
+    def __init__(self):
+        self.site = Site(host.BEST)
+        self.socket = self.site.root / "agent.sock"
+        self.start()
+
+    def start(self):
+        self.process = self.join(self.site).spawn([host.PINFOLD, "agent"])
+        line = self.process.stderr.readline()
+        assert b"listening on" in line, line
+
+    def join(self, site):
+        site.env["PINFOLD_SOCKET"] = str(self.socket)
+        return site
+
+    def relays(self):
+        return children(self.process.pid)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=host.PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    started = Daemon()
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def user(daemon):
+    yield daemon.join(Site("rootless"))
+    wait_until(lambda: not daemon.relays(), "the relays to end")
+
+
+def start_tool(site):
+    tool = Running(site.spawn([host.PINFOLD, "run", "--", "sh", "-c", TOOL]))
+    tool.id, tool.pid = tool.read_line().split()
+    return tool
+
+
+def start_viewer(site, tool):
+    line = [host.PINFOLD, "trace", tool.id, "--json", "-s", "rmdir"]
+    viewer = Running(site.spawn(line))
+    assert b"tracing sandbox" in viewer.process.stderr.readline()
+    return viewer
+
+
+def next_removal(viewer):
+    while (call := json.loads(viewer.read_line())).get("unfinished"):
+        pass
+    return call["args"], call["errno"]
+
+
+def test_owner_and_root_see_one_live_sandbox(daemon, user):
+    with start_tool(user) as tool, start_tool(user) as other:
+        with start_viewer(user, tool) as own, start_viewer(daemon.site, tool) as root:
+            assert "elsewhere" in other.finish(b"elsewhere\n").stderr
+            tool.process.stdin.write(b"here\n")
+            assert next_removal(own) == next_removal(root) == (["here"], "ENOENT")
+            tool.finish()
+    assert (own.result.status, own.result.stdout, own.result.stderr) == (0, "", "")
+
+
+def test_cgroups_beneath_the_sandbox_are_traced(user):
+    with start_tool(user) as tool, start_viewer(user, tool) as viewer:
+        mounts = map(str.split, Path("/proc/mounts").read_text().splitlines())
+        top = next(fields[1] for fields in mounts if fields[2] == "cgroup2")
+        own = Path(f"/proc/{tool.pid}/cgroup").read_text().split("0::")[1].strip()
+        assert own.endswith(tool.id)
+        inner = Path(top + own) / "inner"
+        inner.mkdir()
+        (inner / "cgroup.procs").write_text(tool.pid)
+        tool.finish(b"deep\n")
+        assert next_removal(viewer) == (["deep"], "ENOENT")
+
+
+def test_another_users_sandbox_is_refused(daemon, user):
+    with start_tool(daemon.site) as tool:
+        result = user.pinfold("trace", tool.id)
+        assert (result.status, result.stdout) == (1, "")
+        assert "you have no sandbox" in result.stderr and not daemon.relays()
+
+
+def test_relays_are_bounded_and_end_with_their_viewers(daemon, user):
+    with contextlib.ExitStack() as stack, start_tool(user) as tool:
+        viewers = [
+            stack.enter_context(start_viewer(user, tool)) for _ in range(PER_USER)
+        ]
+        refused = user.pinfold("trace", tool.id)
+        assert refused.status == 1 and f"{PER_USER} traces at once" in refused.stderr
+        launch = user.pinfold("trace", "--", "echo", "ran")
+        launch.assert_refused(f"{PER_USER} traces at once")
+        for relay in daemon.relays():
+            held = [os.readlink(fd) for fd in Path(f"/proc/{relay}/fd").iterdir()]
+            assert not [n for n in held if "socket" in n or str(daemon.site.root) in n]
+        viewers[0].process.kill()
+        wait_until(lambda: len(daemon.relays()) == PER_USER - 1, "a relay to end")
+        launch = user.pinfold("trace", "-s", "exit_group", "--", "echo", "ran")
+        assert (launch.status, launch.stdout) == (0, "ran\n")
+        assert "exit_group(0) = ?" in launch.stderr
+
+
+def test_interrupt_prints_the_table(user):
+    with start_tool(user) as tool:
+        viewer = Running(user.spawn([host.PINFOLD, "trace", "-c", tool.id]))
+        with viewer:
+            assert b"tracing sandbox" in viewer.process.stderr.readline()
+            viewer.process.send_signal(signal.SIGINT)
+        assert viewer.result.status == 0 and viewer.result.stdout.endswith(" total\n")
+        assert tool.process.poll() is None
+
+
+def test_viewer_is_told_when_the_agent_stops(daemon, user):
+    with start_tool(user) as tool, start_viewer(user, tool) as viewer:
+        daemon.stop()
+        try:
+            result = viewer.finish()
+        finally:
+            daemon.start()
+        with start_viewer(user, tool) as again:
+            tool.finish(b"adopted\n")
+            assert next_removal(again) == (["adopted"], "ENOENT")
+    assert result.status == 1 and "incomplete: the agent stopped" in result.stderr

@@ -53,10 +53,13 @@ static int64_t clock_now(clockid_t clock)
 	return now.tv_sec * NANOSECONDS + now.tv_nsec;
 }
 
-json_t *record_timestamp(uint64_t since_boot)
+int64_t record_boot_time(void)
 {
-	int64_t time = clock_now(CLOCK_REALTIME) -
-		       (since_boot ? clock_now(CLOCK_BOOTTIME) - (int64_t)since_boot : 0);
+	return clock_now(CLOCK_REALTIME) - clock_now(CLOCK_BOOTTIME);
+}
+
+json_t *record_timestamp(int64_t time)
+{
 	time_t seconds = time / NANOSECONDS;
 	char text[sizeof("2000-01-01T00:00:00")];
 	struct tm fields;
@@ -67,11 +70,12 @@ json_t *record_timestamp(uint64_t since_boot)
 
 json_t *record_new(enum record_type type, json_t *common, uint64_t time)
 {
+	int64_t when = time ? record_boot_time() + (int64_t)time : clock_now(CLOCK_REALTIME);
 	struct utsname system;
 	json_t *record;
 
 	uname(&system);
-	record = json_pack("{so ss so}", "time", record_timestamp(time), "type",
+	record = json_pack("{so ss so}", "time", record_timestamp(when), "type",
 			   record_type_names[type], "host", json_text(system.nodename));
 	json_object_update(record, common);
 	return record;

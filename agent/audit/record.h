@@ -51,8 +51,10 @@ struct denial {
 
 void denial_free(struct denial *denial);
 
-/* RFC 3339 in UTC, with microseconds. `since_boot` is a time as in a denial. */
-json_t *record_timestamp(uint64_t since_boot);
+/* These times are nanoseconds since the epoch. A timestamp is RFC 3339 in UTC, with microseconds.
+ */
+int64_t record_boot_time(void);
+json_t *record_timestamp(int64_t time);
 
 /* `common` has the members that all of a sandbox's records share. `time` is as in a denial. */
 json_t *record_new(enum record_type type, json_t *common, uint64_t time);

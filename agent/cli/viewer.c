@@ -29,6 +29,7 @@ struct tally {
 
 struct viewer {
 	const struct view *view;
+	int64_t boot_time; /* taken once, so that a call's two lines have the same time */
 	VEC(char) lines;
 	int write_error;
 	struct tally tallies[TRACE_NUMBERS + 1];
@@ -78,7 +79,7 @@ static void add_loss(struct viewer *viewer, json_int_t lost, json_int_t skipped)
 
 static void add_call(struct viewer *viewer, const struct trace_event *event)
 {
-	json_t *time = record_timestamp(event->start), *object;
+	json_t *time = record_timestamp(viewer->boot_time + (int64_t)event->start), *object;
 	AUTO_FREE char *comm = NULL, *quoted = NULL, *call = NULL;
 
 	if (viewer->view->json) {
@@ -203,6 +204,7 @@ int view_stream(const struct view *view, int fd, int interrupts, struct error *e
 	int code;
 
 	viewer->view = view;
+	viewer->boot_time = record_boot_time();
 	code = follow(viewer, &stream, fd, interrupts, error);
 	if (view->count)
 		add_table(viewer);

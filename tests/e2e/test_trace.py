@@ -10,7 +10,6 @@ import pytest
 from harness import Running, Site, read_records, wait_until
 
 on_host = pytest.mark.only_if(not host.IN_GUEST)
-pytestmark = on_host
 PYTHON = ["/usr/bin/python3", "-IS", "-c"]
 STRACE_LINE = re.compile(r"(\w+)\((.*)\) += (\S+)(?: (E[A-Z_]+))?")
 

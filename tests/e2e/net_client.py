@@ -105,12 +105,9 @@ def send(way, address, port, *more):
         # Python cannot spell AF_UNSPEC, which disconnects.
         assert ctypes.CDLL(None).connect(sender.fileno(), bytes(16), 16) == 0
         sender.send(b"")
-    elif way == "routed":
-        route = bytes([1, 131, 7, 4]) + socket.inet_aton(more[0])
-        try:
-            sender.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, route)
-        except PermissionError:
-            return "takes a capability"
+    elif way == "with-options":
+        record_route = bytes([1, 7, 7, 4, 0, 0, 0, 0])
+        sender.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, record_route)
         sender.sendto(data, (address, port))
 
 

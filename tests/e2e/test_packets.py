@@ -80,7 +80,7 @@ class Session:
                 self.both(("own", address), "echo_own", address)
             with datagram_socket("127.0.0.1", SHARED):
                 self.both("shared", "share_port", SHARED)
-            self.both("routed", "send", "routed", "127.0.0.1", OPEN, "127.0.9.1")
+            self.both("options", "send", "with-options", "127.0.0.1", OPEN)
         self.result = self.client.result
 
     def both(self, key, *request):
@@ -131,12 +131,12 @@ def test_every_way_of_sending_is_judged(session, key):
     assert record["target"].endswith(f":{CLOSED}")
 
 
-def test_a_source_route_is_refused(session):
-    # Recent kernels refuse the option themselves.
-    if session.done["routed"].value != "takes a capability":
-        assert session.done["routed"].value == "EPERM"
-        the_denial(session.denials("routed"), target=f"127.0.9.1:{OPEN}")
-    assert session.control["routed"] == "ok"
+def test_ip_options_are_refused_even_towards_an_allowed_address(session):
+    assert (session.control["options"], session.done["options"].value) == (
+        "ok",
+        "EPERM",
+    )
+    the_denial(session.denials("options"), target=f"127.0.0.1:{OPEN}")
 
 
 @pytest.mark.parametrize("key", PROTOCOLS)

@@ -1,5 +1,6 @@
 """The resolver under bad messages, a bad upstream, and too many addresses."""
 
+import contextlib
 import itertools
 import socket
 import struct
@@ -7,7 +8,7 @@ import struct
 import pytest
 
 import host
-from harness import the_denial
+from harness import Running, the_denial, wait_until
 from net_lab import NOERROR, SERVFAIL, NetSite, Reply
 from net_lab import asking, past_name, query, serving, web_server
 
@@ -163,6 +164,41 @@ def test_a_dead_upstream_loosens_nothing():
         assert replies(client, "udp", GOOD)[0].code == SERVFAIL
         assert reach(client, "127.8.0.1") == "EPERM"
         assert reach(client, "listed.example.test") == "127.8.254.1"
+
+
+@contextlib.contextmanager
+def daemon_beside(holder, site):
+    """Run the agent in the namespaces of `holder`, where its pins outlast it."""
+    line = ["nsenter", "--mount", "--net", "--target", holder.process.pid]
+    line += [host.PINFOLD, "agent"]
+    with Running(site.spawn(line)) as daemon:
+        try:
+            wait_until(lambda: site.pinfold("ps").status == 0, "the agent")
+            yield
+        finally:
+            daemon.process.terminate()
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_the_daemon_asks_from_where_the_caller_is():
+    home, site = new_site(DEAD), NetSite("rootless", f"nameserver {UPSTREAM}\n")
+    home.env["PINFOLD_SOCKET"] = site.env["PINFOLD_SOCKET"] = f"{home.root}/agent.sock"
+    site.level = host.BEST
+    empty_network = home.spawn(["unshare", "--net", "sh", "-c", "echo; exec cat"])
+    with Running(empty_network) as holder, contextlib.ExitStack() as first:
+        holder.read_line()
+        first.enter_context(daemon_beside(holder, home))
+        with site.client(**NETWORK) as client:
+            assert reach(client, "1.example.test").startswith("127.8.1.")
+            assert f"uid:{site.uid} " in site.bare("ss", "-Htulne").stdout
+            first.close()
+            assert reach(client, "127.8.1.1") == "127.8.1.1"
+            assert reach(client, "2.example.test") == "look-up failed"
+            with daemon_beside(holder, home):
+                assert reach(client, "2.example.test").startswith("127.8.2.")
+                assert reach(client, "secret.test") == "no such name"
+                assert reach(client, "127.8.1.1") == "127.8.1.1"
+                assert client.finish().status == 0
 
 
 @pytest.mark.only_if(not host.IN_GUEST)

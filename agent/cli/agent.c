@@ -1,13 +1,15 @@
 /* pinfold agent */
+#include "base/text.h"
 #include "cli/cli.h"
 #include "daemon/service.h"
 
 static const char help[] =
-	"Usage: pinfold agent [--config FILE] [--check]\n\n"
+	"Usage: pinfold agent [--config FILE] [--level LEVEL] [--check]\n\n"
 	"Runs the host's daemon in the foreground. It gives every user's `run` this host's best\n"
 	"level, and confines the workloads of its config. SIGHUP reloads it. When it ends, in\n"
 	"whatever way, its sandboxes stay confined.\n\n"
 	"  --config FILE   default: /etc/pinfold/agent.json, if there is one\n"
+	"  --level LEVEL   exactly lsm or trace, rather than the best that the host gives\n"
 	"  --check         only check the config and the policies that it names\n\n"
 	"Example: sudo pinfold agent";
 
@@ -19,6 +21,7 @@ static void say(const char *line)
 int command_agent(int argc, char **argv)
 {
 	static const struct option options[] = { { "config", required_argument, NULL, 'c' },
+						 { "level", required_argument, NULL, 'l' },
 						 { "check", no_argument, NULL, 'k' },
 						 { "help", no_argument, NULL, 'h' },
 						 { 0 } };
@@ -26,6 +29,7 @@ int command_agent(int argc, char **argv)
 	const char *path = NULL;
 	struct error error;
 	bool check = false;
+	int level = -1;
 
 	for (int found; (found = next_option(argc, argv, ":h", options, &error)) != -1;) {
 		if (found == '?')
@@ -33,6 +37,10 @@ int command_agent(int argc, char **argv)
 		if (found == 'h')
 			return puts(help) < 0;
 		path = found == 'c' ? optarg : path;
+		level = found == 'l' ? find_name(level_names, LEVEL_COUNT, optarg) : level;
+		if (found == 'l' && level < LEVEL_TRACE)
+			return complain(EXIT_USAGE, "--level: \"%.80s\" is not lsm or trace",
+					optarg);
 		check |= found == 'k';
 	}
 	if (argv[optind])
@@ -46,7 +54,7 @@ int command_agent(int argc, char **argv)
 			   config.path ? "%s is valid"
 				       : "there is no config, so the defaults apply",
 			   config.path);
-	else if (service_run(&config, say, &error) < 0)
+	else if (service_run(&config, level, say, &error) < 0)
 		return complain(EXIT_NO, "%s", error.text);
 	return 0;
 }

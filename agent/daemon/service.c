@@ -25,6 +25,7 @@
 struct service {
 	struct agent agent;
 	char *socket_path;
+	int level;
 	struct watch listener;
 	struct watch signals;
 	struct watch heartbeat;
@@ -117,19 +118,22 @@ static int listen_for_clients(struct service *service, struct error *error)
 }
 
 /* A sandbox was confined for one level, so a successor has to give just that one. */
-static int choose_level(struct agent *agent, struct error *error)
+static int choose_level(struct agent *agent, int wanted, struct error *error)
 {
 	struct needs needs = { LEVEL_LSM, MAX(agent->config->min_level, LEVEL_TRACE), DAEMON_CELLS,
 			       true, true };
-	int before = rundir_inherited_level(&agent->rundir);
+	int before = rundir_inherited_level(&agent->rundir), only = before < 0 ? wanted : before;
 
 	if (before < 0)
 		rundir_unpin(&agent->rundir);
-	else if (before < (int)needs.lowest)
-		return fail(error, -ENOTSUP, "minLevel is %s, and there are sandboxes at %s",
-			    level_names[needs.lowest], level_names[before]);
-	else
-		needs.highest = needs.lowest = (enum level)before;
+	if (wanted >= 0 && wanted != only)
+		return fail(error, -ENOTSUP, "the last agent has left sandboxes at level %s",
+			    level_names[only]);
+	if (only >= 0 && only < (int)needs.lowest)
+		return fail(error, -ENOTSUP, "minLevel is %s, and the agent would run at %s",
+			    level_names[needs.lowest], level_names[only]);
+	if (only >= 0)
+		needs.highest = needs.lowest = (enum level)only;
 	needs.inherits = before >= 0;
 	agent_choose_level(agent, &needs, sessions_adopt);
 	if (!agent->kernel)
@@ -163,7 +167,7 @@ static int start(struct service *service, struct error *error)
 	if (code < 0)
 		return fail_code(error, code, "cannot set up the event loop");
 	if (rundir_claim(&agent->rundir, directory, error) < 0 ||
-	    agent_open_log(agent, error) < 0 || choose_level(agent, error) < 0 ||
+	    agent_open_log(agent, error) < 0 || choose_level(agent, service->level, error) < 0 ||
 	    agent_start_watching(agent, error) < 0)
 		return -EIO;
 	journal_add(&agent->journal, RECORD_AGENT_STARTED,
@@ -185,10 +189,12 @@ static void log_stop(struct agent *agent)
 	log_checkpoint(&agent->log, "shutdown");
 }
 
-int service_run(struct config *config, void (*say)(const char *line), struct error *error)
+int service_run(struct config *config, int level, void (*say)(const char *line),
+		struct error *error)
 {
 	struct service service = { { .host_wide = true, .config = config, .warn = say },
-				   place_socket() };
+				   place_socket(),
+				   level };
 	struct agent *agent = &service.agent;
 	AUTO_FREE char *ready = NULL;
 	int code = start(&service, error);

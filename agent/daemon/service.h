@@ -3,5 +3,6 @@
 
 #include "daemon/config.h"
 
-/* Serves until SIGTERM or SIGINT. `say` gets each line that an operator should read. */
-int service_run(struct config *config, void (*say)(const char *line), struct error *error);
+/* Serves until SIGTERM or SIGINT. `level` is -1 for the best. `say` gets lines for the operator. */
+int service_run(struct config *config, int level, void (*say)(const char *line),
+		struct error *error);

@@ -1,6 +1,8 @@
 """Puts the suite in a network namespace of its own, and offers the common fixtures."""
 
+import contextlib
 import ctypes
+import functools
 import os
 import subprocess
 
@@ -8,12 +10,14 @@ import pytest
 
 if os.geteuid() != 0:
     raise pytest.UsageError("the end-to-end tests need root; tests/run uses sudo")
-pytest.register_assert_rewrite("harness", "net_lab")
+pytest.register_assert_rewrite("daemon", "harness", "net_lab")
 
 import host  # noqa: E402
+from daemon import Daemon  # noqa: E402
 from harness import Site  # noqa: E402
 
 CLONE_NEWNET = 0x40000000
+SHARED = contextlib.ExitStack()
 
 
 def pytest_configure():
@@ -26,6 +30,22 @@ def pytest_configure():
         "ip link set lo up".split(), env={"PATH": host.SYSTEM_PATH}, check=True
     )
     os.umask(0o022)
+
+
+@functools.cache
+def shared_daemon(level):
+    return SHARED.enter_context(Daemon(level))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Loading the programs takes a guest seconds, so there most runs share a daemon."""
+    shares = host.IN_GUEST and not item.get_closest_marker("embedded")
+    Site.shared_socket = (lambda level: shared_daemon(level).socket) if shares else None
+
+
+def pytest_sessionfinish():
+    SHARED.close()
 
 
 def pytest_collection_modifyitems(items):

@@ -138,10 +138,14 @@ class Site:
     Commands start in the workspace: as root, or in a rootless mode as an ordinary user.
     """
 
-    def __init__(self, mode, parent=host.SCRATCH):
+    # Gives the socket of a daemon for a level, if sites are to share one; see conftest.
+    shared_socket = None
+
+    def __init__(self, mode, parent=host.SCRATCH, uid=None, shared=True):
         self.mode = mode
         self.level, _, self.variant = mode.partition("-")
-        self.uid = host.ORDINARY_UID if self.level == "rootless" else 0
+        usual_uid = host.ORDINARY_UID if self.level == "rootless" else 0
+        self.uid = usual_uid if uid is None else uid
         self.logs = self.level != "rootless"
         self.root = Path(tempfile.mkdtemp(prefix="", dir=parent))
         self.root.chmod(0o755)
@@ -160,6 +164,8 @@ class Site:
         }
         if self.variant == "sys_exit":
             self.env["PINFOLD_COLLECTOR"] = "sys_exit"
+        if shared and Site.shared_socket and self.logs and not self.variant:
+            self.env["PINFOLD_SOCKET"] = str(Site.shared_socket(self.level))
         self._serial = itertools.count()
 
     def own(self, path):

@@ -74,6 +74,7 @@ def test_no_run_without_a_log(user_site):
     user_site.run("echo", "ran").assert_refused(user_site.state)
 
 
+@pytest.mark.embedded
 def test_logged_and_lost_add_up(logging_site):
     site, attempts = logging_site, 6000
     # Long names fill the ring buffer with few events.

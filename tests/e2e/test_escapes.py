@@ -131,6 +131,7 @@ def test_names_are_held_whoever_makes_them():
         the_denial(probe.result.denials_of(answer), source="bpf-lsm")
 
 
+@pytest.mark.embedded
 def test_own_files_are_protected_from_any_policy(main_site):
     site = main_site
     site.file("home/.config/pinfold/policies/mine.json", '{"version": 1}')

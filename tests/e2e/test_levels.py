@@ -35,6 +35,7 @@ def test_doctor_for_an_ordinary_user(mode):
     assert all(gap in text.stdout for gap in gaps)
 
 
+@pytest.mark.embedded
 def test_best_level_is_the_default(main_site):
     result = main_site.pinfold("run", "--min-level", "rootless", "--", "true")
     assert (result.status, result.stderr) == (0, "")

@@ -12,6 +12,8 @@ import host
 from harness import Site, read_records, wait_until
 from processes import descendants, processes_of, roles_of
 
+pytestmark = pytest.mark.embedded
+
 ROLES = ("run", "keeper", "agent")
 VICTIMS = {role: [role] for role in ROLES} | {"all": ROLES}
 

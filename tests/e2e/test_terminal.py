@@ -158,6 +158,7 @@ def test_resize(terminal):
     terminal.expect("31 97")
 
 
+@pytest.mark.embedded
 def test_hang_up_ends_the_sandbox(terminal):
     terminal.run("echo ready; exec sleep 600")
     terminal.expect("ready")

@@ -1,0 +1,246 @@
+"""Workloads that pinfold did not start: attached by hand, or named in the config."""
+
+import contextlib
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import host
+from daemon import CGROUPS, Daemon, inside, own_cgroup, relative
+from harness import Probe, Running, the_denial, wait_until
+
+LSM = host.BEST == "lsm"
+TOLERATE = [] if LSM else ["attached-files"]
+at_lsm = pytest.mark.only_if(LSM)
+on_host = pytest.mark.only_if(not host.IN_GUEST)
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with Daemon() as running:
+        yield running
+
+
+@pytest.fixture
+def daemon(shared):
+    yield shared
+    shared.configure()
+    assert shared.pinfold("reload").returncode == 0
+
+
+@pytest.fixture
+def servers():
+    """Two listeners outside any sandbox."""
+    with socket.create_server(("127.0.0.1", 0)) as one:
+        with socket.create_server(("127.0.0.1", 0)) as two:
+            yield one.getsockname(), two.getsockname()
+
+
+def policy(daemon, site, *addresses, name="workload", **filesystem):
+    filesystem = {"readOnlyPaths": [host.PROGRAMS], **filesystem}
+    return daemon.policy(
+        name,
+        extends=["base"],
+        tolerate=TOLERATE,
+        filesystem=filesystem | {"readWritePaths": [site.ws]},
+        network={
+            "enabled": True,
+            "allowedAddresses": ["%s:%d" % address for address in addresses],
+        },
+    )
+
+
+def probe_in(site, cgroup, *wrapper):
+    return Probe(site.spawn([*wrapper, host.PROBE], **inside(cgroup)))
+
+
+@contextlib.contextmanager
+def attached(daemon, *arguments):
+    result = daemon.pinfold("attach", *arguments)
+    assert result.returncode == 0, result.stderr
+    assert "open descriptors" in result.stderr
+    yield result.stdout.strip()
+    assert daemon.pinfold("detach", result.stdout.strip()).returncode == 0
+
+
+def denials_of(daemon, sandbox, answer):
+    def found():
+        records = daemon.records(sandbox=sandbox)
+        return [r for r in records if r.get("process", {}).get("pid") == answer.pid]
+
+    return wait_until(found, f"a record of {answer}")
+
+
+def test_attach_covers_the_subtree_until_detach(daemon, servers):
+    site, (allowed, other) = daemon.site(), servers
+    secret, rules = site.file("out/secret"), policy(daemon, site, allowed)
+    with own_cgroup() as top, own_cgroup(top) as nested, probe_in(
+        site, nested
+    ) as probe:
+        with attached(daemon, "-p", rules, "--cgroup", top) as sandbox:
+            (listed,) = daemon.ps()
+            assert (listed["kind"], listed["cgroup"]) == ("attached", relative(top))
+            assert probe.do("connect", *allowed).error == "ok"
+            assert probe.do("create", "inside").error == "ok"
+            answer = probe.do("connect", *other)
+            assert answer.error == "EPERM"
+            the_denial(denials_of(daemon, sandbox, answer), target="%s:%d" % other)
+            answer = probe.do("read", secret)
+            assert answer.error == ("EACCES" if LSM else "ok")
+            if LSM:
+                the_denial(denials_of(daemon, sandbox, answer), source="bpf-lsm")
+        assert probe.do("connect", *other).error == "ok"
+        assert probe.do("read", secret).error == "ok"
+
+
+@at_lsm
+def test_workload_cannot_leave_or_mount(daemon):
+    site = daemon.site()
+    rules = daemon.policy("all", filesystem={"readWritePaths": ["/"]})
+    with own_cgroup() as cgroup, own_cgroup() as elsewhere:
+        attempts = f"""read go
+            echo 0 > {elsewhere}/cgroup.procs || echo stayed
+            unshare --propagation unchanged -m mount -t tmpfs none {site.out} || echo bare
+            kill -0 {daemon.process.pid} || echo alone"""
+        assert site.bare("sh", "-c", attempts, stdin=subprocess.DEVNULL).stdout == ""
+        with Running(site.spawn(["sh", "-c", attempts], **inside(cgroup))) as shell:
+            with attached(daemon, "-p", rules, "--cgroup", cgroup) as sandbox:
+                assert shell.finish(b"\n").stdout == "stayed\nbare\nalone\n"
+    violations = daemon.records("security_violation", sandbox=sandbox)
+    assert {"process.syscall", "process.signal"} == {r["operation"] for r in violations}
+
+
+@at_lsm
+def test_paths_mean_what_the_workload_sees(daemon):
+    """`view` is an overlay in the workload's namespace, and an empty directory outside."""
+    site = daemon.site()
+    view, layers = site.directory("view"), site.directory("layers")
+    script = f"""mount -t tmpfs none {layers}; cd {layers}; mkdir low up work low/real
+        echo > low/real/open; echo > low/real/key; echo > low/other; ln -s real low/link
+        mount -t overlay -o lowerdir=low,upperdir=up,workdir=work none {view}
+        exec "$0" """
+    rules = daemon.policy(
+        "view",
+        extends=["base"],
+        filesystem={
+            "readWritePaths": [view / "link"],
+            "deniedPaths": [view / "link/key"],
+        },
+    )
+    with own_cgroup() as cgroup:
+        with probe_in(site, cgroup, "unshare", "-m", "sh", "-ec", script) as probe:
+            assert probe.do("read", view / "real/key").error == "ok"
+            with attached(daemon, "-p", rules, "--pid", probe.pid) as sandbox:
+                assert probe.do("write", view / "real/open").error == "ok"
+                assert probe.do("read", view / "other").error == "EACCES"
+                answer = probe.do("read", view / "link/key")
+                denials = denials_of(daemon, sandbox, answer)
+                the_denial(denials, target=str(view / "real/key"))
+
+
+def test_observed_workload_is_denied_nothing(daemon, servers):
+    site = daemon.site()
+    secret, rules = site.file("out/secret"), policy(daemon, site, servers[0])
+    with own_cgroup() as cgroup, probe_in(site, cgroup) as probe:
+        with attached(daemon, "-p", rules, "--cgroup", cgroup, "--observe") as sandbox:
+            quiet = [probe.do("connect", *servers[0]), probe.do("create", "new")]
+            noted = [probe.do("connect", *servers[1]), probe.do("read", secret)]
+            assert probe.do("kill", daemon.process.pid, 0).error == "ok"
+    assert {answer.error for answer in quiet + noted} == {"ok"}
+    for answer in noted:
+        the_denial(denials_of(daemon, sandbox, answer), enforced=False)
+    assert len(daemon.records("permission_denied", sandbox=sandbox)) == len(noted)
+
+
+def test_reload_swaps_a_policy_or_keeps_the_old(daemon, servers):
+    site, (first, second) = daemon.site(), servers
+    rules, file = policy(daemon, site, first), site.file("ws/file")
+    with own_cgroup() as cgroup, probe_in(site, cgroup) as probe:
+
+        def verdicts():
+            tried = [("connect", *first), ("connect", *second), ("read", file)]
+            return [probe.do(*words).error == "ok" for words in tried]
+
+        with attached(daemon, "-p", rules, "--cgroup", cgroup) as sandbox:
+            assert verdicts() == [True, False, True]
+            rules.write_text('{"version": 1, "network": {"enabld": true}}')
+            refusal = daemon.pinfold("reload")
+            assert refusal.returncode == 1 and "enabld" in refusal.stderr
+            assert verdicts() == [True, False, True]
+            policy(daemon, site, second, deniedPaths=[file])
+            daemon.process.send_signal(signal.SIGHUP)
+            change = daemon.await_record("policy_changed", sandbox=sandbox)
+            assert change["policyHash"] != change["previousHash"]
+            assert verdicts() == [False, True, not LSM]
+
+
+def test_configured_cgroups_are_confined_from_their_first_instruction(daemon, servers):
+    site = daemon.site()
+    rules, secret = policy(daemon, site), site.file("out/secret")
+    first_act = ("read", secret) if LSM else ("connect", *servers[0])
+    refused = "EACCES" if LSM else "EPERM"
+    with own_cgroup() as top, own_cgroup(top, "job-0") as early:
+        with probe_in(site, early) as old:
+            workload = {"cgroup": relative(top / "job-*"), "policy": rules.name}
+            daemon.configure(workloads=[workload])
+            assert daemon.pinfold("reload").returncode == 0
+            assert old.do(*first_act).error == refused
+            with own_cgroup(top, "other") as cgroup, probe_in(site, cgroup) as probe:
+                assert probe.do(*first_act).error == "ok"
+            with own_cgroup(top, "job-1") as cgroup, probe_in(site, cgroup) as probe:
+                assert probe.do(*first_act).error == refused
+            daemon.stop(signal.SIGKILL)
+            assert old.do(*first_act).error == refused
+            with own_cgroup(top, "job-2") as cgroup:
+                process = site.spawn([host.PROBE], **inside(cgroup))
+                status = Path(f"/proc/{process.pid}/status")
+                wait_until(lambda: "(stopped)" in status.read_text(), "the hold")
+                daemon.start()
+                with Probe(process) as probe:
+                    assert probe.do(*first_act).error == refused
+            wait_until(lambda: len(daemon.ps()) == 1, "removed cgroups to be let go")
+            daemon.configure()
+            assert daemon.pinfold("reload").returncode == 0
+            assert old.do(*first_act).error == "ok" and daemon.ps() == []
+
+
+def test_run_inside_a_workload_only_takes_away(daemon, servers):
+    site = daemon.site()
+    secret = site.file("ws/secret")
+    rules = daemon.policy(
+        "outer",
+        tolerate=TOLERATE,
+        filesystem={"readWritePaths": ["/"], "deniedPaths": [secret]},
+        network={"unixSockets": [daemon.socket]},
+    )
+    options = ["--allow-address", "%s:%d" % servers[0]]
+    with own_cgroup() as cgroup, attached(daemon, "-p", rules, "--cgroup", cgroup):
+        with site.probe(*options, "--best-effort", **inside(cgroup)) as probe:
+            assert probe.do("connect", *servers[0]).error == "EPERM"
+            assert probe.do("read", secret).error == ("EACCES" if LSM else "ok")
+            assert probe.do("read", site.file("out/other")).error == "EACCES"
+    with site.probe(*options) as probe:
+        assert probe.do("connect", *servers[0]).error == "ok"
+
+
+@on_host
+def test_refusals_have_their_reasons(daemon):
+    def refusal(*arguments, rules="base"):
+        result = daemon.pinfold("attach", "-p", rules, *arguments)
+        assert (result.returncode, result.stdout) == (1, "")
+        return result.stderr
+
+    with own_cgroup() as cgroup:
+        assert "the agent" in refusal("--cgroup", CGROUPS)
+        assert "the agent" in refusal("--pid", daemon.process.pid)
+        assert "No such file" in refusal("--cgroup", cgroup / "absent")
+        assert "no cgroup" in refusal("--unit", f"{cgroup.name}.service")
+        assert "--tolerate attached-files" in refusal("--cgroup", cgroup)
+        assert "--tolerate running" in refusal("--cgroup", cgroup, rules="standard")
+        assert daemon.ps() == []
+        tolerant = ["--cgroup", cgroup, "--tolerate", "attached-files"]
+        with attached(daemon, "-p", "base", *tolerant) as sandbox:
+            assert sandbox in refusal(*tolerant)

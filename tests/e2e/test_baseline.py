@@ -1,0 +1,109 @@
+"""The host's baseline is under every sandbox, and no flag lifts it."""
+
+import json
+import socket
+
+import pytest
+
+import host
+from daemon import Daemon
+from harness import the_denial
+
+on_host = pytest.mark.only_if(not host.IN_GUEST)
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    daemon = Daemon()
+    baseline = daemon.policy(
+        "site",
+        extends=["base"],
+        tolerate=["late-deny"],
+        filesystem={
+            "readOnlyPaths": [host.SCRATCH],
+            "readWritePaths": ["${WORKSPACE}"],
+            "deniedPaths": ["**/*.key"],
+        },
+        network={
+            "enabled": True,
+            "allowedAddresses": ["127.0.0.0/24", "192.0.2.0/24:443"],
+            "allowedDomains": ["*.example.com:443"],
+            "deniedDomains": ["closed.example.com"],
+        },
+        process={"deniedSyscalls": ["sync"], "allowedEnvVars": ["CI_*"]},
+        resources={"maxExecutionTime": "10m"},
+    )
+    daemon.configure(baseline=baseline.name)
+    with daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("mode", [[], ["--observe"]])
+def test_both_layers_have_to_allow(daemon, mode):
+    site = daemon.site()
+    key, beside = site.file("ws/a.key"), site.file("out/file")
+    wide = ["--write", site.out, "--allow-address", "127.0.0.0/8", "--best-effort"]
+    with socket.create_server(("127.0.0.1", 0)) as inner:
+        with socket.create_server(("127.0.1.1", 0)) as outer:
+            requests = {
+                ("create", "new"): True,
+                ("read", beside): True,
+                ("connect", *inner.getsockname()): True,
+                ("read", key): False,
+                ("write", beside): False,
+                ("connect", *outer.getsockname()): False,
+            }
+            with site.probe(*wide, *mode) as probe:
+                answers = {words: probe.do(*words) for words in requests}
+            (site.ws / "new").unlink()
+            with site.bare_probe() as control:
+                assert {control.do(*words).error for words in requests} == {"ok"}
+    assert {words: a.error == "ok" for words, a in answers.items()} == requests
+    rule = {"key": "filesystem.deniedPaths", "entry": "**/*.key"}
+    the_denial(probe.result.denials_of(answers["read", key]), rule=rule)
+    assert probe.result.of_type("sandbox_created")[0]["baseline"] == "site"
+    assert "baseline, site" in probe.result.stderr
+
+
+@on_host
+def test_baseline_adds_nothing(daemon):
+    site = daemon.site()
+    assert site.run("cat", site.file("out/file")).status == 1
+
+
+@on_host
+def test_baseline_holds_at_rootless_too(daemon):
+    site = daemon.site(host.ORDINARY_UID)
+    site.level = "rootless"
+    assert site.run("cat", site.file("ws/a.txt")).status == 0
+    assert site.run("cat", site.file("ws/a.key")).status == 1
+
+
+@on_host
+def test_process_rules(daemon):
+    site = daemon.site()
+    assert site.bare("sync").status == 0
+    the_denial(site.run("sync").denials, target="sync")
+    assert site.run("printenv", "CI_JOB", options=["-e", "CI_JOB=7"]).stdout == "7\n"
+    site.run("true", options=["-e", "OTHER"]).assert_refused("baseline", "OTHER")
+
+
+@on_host
+@pytest.mark.parametrize(
+    "operation, target, allowed",
+    [
+        ("net.resolve", "www.example.com", True),
+        ("net.resolve", "closed.example.com", False),
+        ("net.resolve", "example.org", False),
+        ("net.connect", "192.0.2.7:443", True),
+        ("net.connect", "192.0.2.7:80", False),
+        ("net.connect", "192.0.2.200:443", False),
+        ("net.connect", "198.51.100.1:443", False),
+    ],
+)
+def test_explain_agrees(daemon, operation, target, allowed):
+    flags = ["--allow-domain", "*", "--allow-address", "192.0.2.0/25"]
+    flags += ["--allow-address", "198.51.100.1", "--json"]
+    words = ["policy", "explain", "workspace", operation, target, *flags]
+    result = daemon.site().pinfold(*words)
+    assert json.loads(result.stdout)["allowed"] == allowed

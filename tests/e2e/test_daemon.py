@@ -1,0 +1,271 @@
+"""The daemon and its clients: what each user gets, sees and can do to it."""
+
+import array
+import contextlib
+import fcntl
+import grp
+import json
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+import host
+from daemon import Daemon, inside, own_cgroup
+from harness import Site, the_denial, wait_until
+
+ALICE, BOB = host.ORDINARY_UID, host.ORDINARY_UID + 1
+READERS = grp.getgrnam("adm")
+QUOTA = 3
+GREETING = b"pinfold 1\0"
+on_host = pytest.mark.only_if(not host.IN_GUEST)
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    config = {"quotas": {"sandboxesPerUser": QUOTA}, "audit": {"readerGroup": "adm"}}
+    with Daemon(minLevel="trace", **config) as running:
+        yield running
+
+
+def listed(site, **popen):
+    result = site.pinfold("ps", "--json", **popen)
+    assert result.status == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def sealed(data, size=None):
+    memory = os.memfd_create("request", os.MFD_ALLOW_SEALING)
+    os.write(memory, data)
+    os.ftruncate(memory, size or len(data))
+    seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+    fcntl.fcntl(memory, fcntl.F_ADD_SEALS, seals)
+    return memory
+
+
+class Client:
+    """Speaks the control protocol by hand, with the credentials of `uid`."""
+
+    def __init__(self, daemon, uid=0):
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.socket.settimeout(host.PATIENCE)
+        os.seteuid(uid)
+        try:
+            self.socket.connect(str(daemon.socket))
+        finally:
+            os.seteuid(0)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+    def send(self, data, *fds):
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", fds))]
+        self.socket.sendmsg([data], rights if fds else [])
+        for fd in fds:
+            os.close(fd)
+
+    def reply(self):
+        _, (memory,), _, _ = socket.recv_fds(self.socket, 100, 1)
+        with open(memory, "rb") as text:
+            text.seek(0)
+            return json.load(text)
+
+    def call(self, request, *fds, **members):
+        body = json.dumps({"request": request} | members).encode()
+        self.send(GREETING, sealed(body), *fds)
+        return self.reply()
+
+
+def test_ordinary_user_gets_the_hosts_level(daemon):
+    site = daemon.site(ALICE)
+    secret = site.file("out/secret")
+    assert site.bare("cat", secret).status == 0
+    result = site.run("cat", secret)
+    assert result.status == 1
+    assert result.of_type("sandbox_created")[0]["level"] == host.BEST
+    denial = the_denial(result.denials, target=str(secret), uid=ALICE)
+    assert daemon.records(sandbox=denial["sandbox"]) == result.records
+    assert not site.log.exists() and not list(site.tmp.iterdir())
+
+
+def test_users_see_and_end_only_their_own(daemon):
+    alice, bob = daemon.site(ALICE), daemon.site(BOB)
+    with alice.probe("--label", "job=7") as probe:
+        (sandbox,) = listed(alice)
+        assert (sandbox["uid"], sandbox["labels"]) == (ALICE, {"job": "7"})
+        assert sandbox["usage"]["processes"] == 1 and sandbox["usage"]["memoryBytes"]
+        assert sandbox["id"] in alice.pinfold("ps").stdout
+        assert listed(bob) == []
+        reader = {"extra_groups": [READERS.gr_gid]}
+        assert [entry["id"] for entry in listed(bob, **reader)] == [sandbox["id"]]
+        for popen in ({}, reader):
+            assert bob.pinfold("kill", sandbox["id"], **popen).status == 1
+        with Client(daemon, BOB) as client:
+            assert "no sandbox" in client.call("resume", id=sandbox["id"])["error"]
+        assert probe.do("list", ".").error == "ok"
+        assert alice.pinfold("kill", sandbox["id"]).status == 0
+        assert probe.finish().status == 128 + signal.SIGKILL
+    assert daemon.ps() == []
+
+
+@on_host
+@pytest.mark.parametrize(
+    "words", [["reload"], ["detach", "0" * 12], ["attach", "-p", "base", "--pid", "1"]]
+)
+def test_only_root_manages_the_host(daemon, words):
+    result = daemon.site(ALICE).pinfold(*words)
+    assert (result.status, result.stderr) == (1, f"pinfold: only root can {words[0]}\n")
+
+
+@on_host
+def test_quota_binds_one_user(daemon):
+    alice = daemon.site(ALICE)
+    with contextlib.ExitStack() as stack:
+        for _ in range(QUOTA):
+            stack.enter_context(alice.probe())
+        alice.run("true").assert_refused("sandboxesPerUser")
+        assert daemon.site(BOB).run("true").status == 0
+    assert alice.run("true").status == 0
+
+
+@on_host
+def test_min_level_binds_the_caller(daemon):
+    result = daemon.site(ALICE).pinfold("run", "--level", "rootless", "--", "true")
+    result.assert_refused("minLevel is trace")
+
+
+@on_host
+def test_no_quiet_drop_to_rootless_when_the_agent_is_missing(user_site):
+    user_site.env["PINFOLD_SOCKET"] = str(user_site.root / "absent.sock")
+    refusal = user_site.pinfold("run", "--", "echo", "ran")
+    refusal.assert_refused("no agent answers", "--level rootless")
+    assert user_site.run("echo", "ran").stdout == "ran\n"
+
+
+@on_host
+def test_second_agent_refuses_to_start(daemon):
+    second = daemon.pinfold("agent")
+    assert second.returncode == 1 and "another agent is running" in second.stderr
+    assert daemon.site().run("true").status == 0
+
+
+def test_daemons_files_are_protected(daemon):
+    site = daemon.site()
+    with site.probe("--write", daemon.root, "--best-effort") as probe:
+        assert probe.do("create", daemon.root / "beside").error == "ok"
+        assert probe.do("write", daemon.log).error in ("EACCES", "EROFS")
+        assert probe.do("create", daemon.directory / "x").error in ("EACCES", "EROFS")
+
+
+def test_sandbox_ends_when_run_is_killed(daemon):
+    site = daemon.site(ALICE)
+    with site.probe() as probe:
+        keeper = int(Path(f"/proc/{probe.pid}/stat").read_text().split()[3])
+        os.kill(keeper, signal.SIGKILL)
+        probe.process.kill()
+    wait_until(lambda: not daemon.ps() and not list(site.tmp.iterdir()), "the end")
+    assert daemon.records("tool_execution_end")[-1]["abandoned"]
+
+
+GARBAGE = {
+    "text": lambda: (b"GET / HTTP/1.0\r\n\r\n",),
+    "no body": lambda: (GREETING,),
+    "half a request": lambda: (GREETING, sealed(b'{"request": "p')),
+    "unsealed": lambda: (GREETING, os.memfd_create("open")),
+    "pipe": lambda: (GREETING, *os.pipe()),
+    "oversized": lambda: (GREETING, sealed(b"{}", 1 << 30)),
+    "stray descriptors": lambda: (GREETING, *(sealed(b"{}") for _ in range(40))),
+}
+
+
+@on_host
+@pytest.mark.parametrize("kind", GARBAGE)
+def test_garbage_is_refused_and_leaves_nothing(daemon, kind):
+    def descriptors():
+        return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+
+    before = descriptors()
+    with Client(daemon, ALICE) as client:
+        client.send(*GARBAGE[kind]())
+        assert "cannot take that request" in client.reply()["error"]
+        assert client.socket.recv(1) == b""
+    wait_until(lambda: descriptors() <= before, "its descriptors to be closed")
+    assert daemon.ps() == []
+
+
+@on_host
+def test_flood_of_connections_stops_only_its_user(daemon):
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(daemon, ALICE)) for _ in range(200)]
+        assert "too many connections" in clients[-1].reply()["error"]
+        assert daemon.site(BOB).run("true").status == 0
+
+
+@on_host
+def test_client_that_reads_no_replies_is_dropped(daemon):
+    with Client(daemon, ALICE) as client, pytest.raises(ConnectionError):
+        for _ in range(100_000):
+            client.send(GREETING, sealed(b'{"request": "ps"}'))
+    assert daemon.ps() == []
+
+
+@on_host
+def test_admission_is_checked(daemon):
+    """Only a task with no_new_privs that is in its caller's cgroup can be admitted."""
+    site, name = Site("trace", shared=False), os.urandom(6).hex()
+    lists = dict.fromkeys(("paths", "network", "domains", "privateRanges"), [])
+    creation = {"id": name, "tmpdir": f"{site.tmp}/{name}", "policy": "p", "uid": 0}
+    creation |= {"labels": {}, "command": ["cat"], "rules": lists}
+    with Client(daemon) as client, own_cgroup() as elsewhere:
+        assert "error" in client.call("admit")
+        assert "error" not in client.call("hello")
+        assert "error" not in client.call("create", **creation)
+        for words, popen, admitted in (
+            ([], {}, False),
+            (["--no-new-privs"], inside(elsewhere), False),
+            (["--no-new-privs"], {}, True),
+        ):
+            with site.spawn(["setpriv", *words, "cat"], **popen) as cat:
+                cat.stdin.write(b"x")
+                assert cat.stdout.read(1) == b"x"
+                reply = client.call("admit", os.pidfd_open(cat.pid))
+                assert ("error" not in reply) == admitted, reply
+    wait_until(lambda: not daemon.ps(), "the sandbox to end")
+
+
+BAD_CONFIGS = {
+    "": "empty",
+    '{"version": 1': "line 1",
+    '{"version": 2}': "version",
+    "{}": "version",
+    '{"version": 1, "minlevel": "lsm"}': "minLevel",
+    '{"version": 1, "minLevel": "best"}': "minLevel",
+    '{"version": 1, "baseline": "absent"}': "absent",
+    '{"version": 1, "quotas": {"sandboxesPerUser": -1}}': "sandboxesPerUser",
+    '{"version": 1, "audit": {"keep": "long"}}': "keep",
+    '{"version": 1, "workloads": [{"unit": "a.service"}]}': "policy",
+    '{"version": 1, "workloads": [{"cgroup": "/", "policy": "base"}]}': "beneath",
+    '{"version": 1, "workloads": [{"unit": "a", "policy": "base", "mode": "x"}]}': "x",
+}
+
+
+@on_host
+@pytest.mark.parametrize("text", BAD_CONFIGS)
+def test_check_names_what_is_wrong(user_site, text):
+    config = user_site.file("agent.json", text)
+    result = user_site.pinfold("agent", "--check", "--config", config)
+    assert result.status == 2 and result.stderr.count("\n") == 1
+    assert str(config) in result.stderr and BAD_CONFIGS[text] in result.stderr
+
+
+@on_host
+def test_check_takes_a_config_as_editors_save_it(user_site):
+    user_site.file("web.json", '{"version": 1, "extends": ["base"]}')
+    text = '{"version": 1,\r\n"workloads": [{"unit": "web", "policy": "web.json"}]}\r\n'
+    config = user_site.file("agent.json", "\ufeff" + text)
+    assert user_site.pinfold("agent", "--check", "--config", config).status == 0

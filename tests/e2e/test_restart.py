@@ -1,0 +1,165 @@
+"""The daemon's death loosens nothing and loses nothing. PINFOLD_SOAK runs long forms."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import host
+from daemon import CGROUPS, Daemon
+from harness import the_denial, wait_until
+
+SOAK = "PINFOLD_SOAK" in os.environ
+RESTARTS = 50 if SOAK else 3 if host.IN_GUEST else 10
+AT_ONCE, IN_ALL = (1000, 10_000) if SOAK else (20, 100)
+on_host = pytest.mark.only_if(not host.IN_GUEST)
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with Daemon(audit={"rotateSize": "8G"}) as running:
+        yield running
+
+
+def accounted(daemon, sandbox):
+    records = daemon.records("permission_denied", "events_lost", sandbox=sandbox)
+    return sum(record["count"] for record in records)
+
+
+def test_every_attempt_fails_and_is_counted_across_kills(daemon):
+    site, chance = daemon.site(host.ORDINARY_UID), random.Random(4)
+    secrets = [site.file(f"out/{name}") for name in "aaaaaaab"]
+    stop = site.ws / "stop"
+    with site.bare_probe() as control:
+        assert control.do("flood", 1, *secrets).error == "EEXIST"
+    # The probe's flood ends with status 17 at the first read that succeeds.
+    script = f"""n=0; until [ -e {stop} ]; do
+        printf '%s\\0' flood 400 "$@" ''; n=$((n + 400)); echo $n > attempts; sleep 0.01
+    done | {host.PROBE}"""
+    options = ["--read", host.PROGRAMS]
+    with site.start("bash", "-c", script, "-", *secrets, options=options) as running:
+        running.read_line()
+        (sandbox,) = daemon.ps()
+        os.set_blocking(running.process.stdout.fileno(), False)
+        answers = b""
+        for _ in range(RESTARTS):
+            time.sleep(chance.uniform(0, 0.2))
+            daemon.stop(signal.SIGKILL)
+            time.sleep(chance.uniform(0, 0.1))
+            daemon.start()
+            answers += running.process.stdout.read() or b""
+        os.set_blocking(running.process.stdout.fileno(), True)
+        stop.touch()
+        result = running.finish()
+    codes = (answers.decode() + result.stdout).split()[1::2]
+    assert result.status == 0 and set(codes) == {"0"}
+    assert int((site.ws / "attempts").read_text()) == 400 * len(codes)
+    assert accounted(daemon, sandbox["id"]) == 400 * len(codes)
+    assert daemon.records("tool_execution_end", sandbox=sandbox["id"], status=0)
+    assert daemon.pinfold("audit", "verify").returncode == 0
+
+
+@on_host
+def test_overflow_while_the_agent_is_down_is_counted(daemon):
+    site = daemon.site()
+    with site.probe() as probe:
+        (sandbox,) = daemon.ps()
+        daemon.stop(signal.SIGKILL)
+        assert probe.do("flood", 100_000, site.file("out/secret")).error == "ok"
+        for _ in range(2):
+            daemon.start()
+            daemon.await_record("events_lost", sandbox=sandbox["id"])
+            daemon.stop(signal.SIGKILL)
+        daemon.start()
+    assert accounted(daemon, sandbox["id"]) == 100_000
+
+
+@on_host
+def test_run_that_ends_while_the_agent_is_down(daemon):
+    site = daemon.site(host.ORDINARY_UID)
+    secret = site.file("out/secret")
+    with site.probe("--memory", "64M") as probe:
+        (sandbox,) = daemon.ps()
+        assert daemon.stop() == 0
+        assert probe.do("read", secret).error == "EACCES"
+    assert probe.result.status == 0 and "agent is not running" in probe.result.stderr
+    daemon.start()
+    daemon.await_record("sandbox_destroyed", sandbox=sandbox["id"])
+    denials = daemon.records("permission_denied", sandbox=sandbox["id"])
+    the_denial(denials, target=str(secret))
+    assert not Path(f"{CGROUPS}{sandbox['cgroup']}").exists()
+
+
+def test_upgrade_leaves_no_unenforced_moment(daemon):
+    """Programs of another version are those that are pinned under another name."""
+    site = daemon.site()
+    secret, marker = site.file("ws/.env"), site.ws / "escaped"
+    with site.probe("--deny", secret) as probe:
+        assert probe.do("lurk", secret, marker).error == "ok"
+        daemon.stop()
+        (links,) = daemon.directory.glob("pins/links-*")
+        links.rename(links.with_name("links-earlier"))
+        daemon.start()
+        assert list(daemon.directory.glob("pins/links-*")) == [links]
+        answer = probe.do("read", secret)
+        assert answer.error == "EACCES"
+        assert probe.do("send", "127.0.0.1", 9).error != "ok"
+    assert not marker.exists() and probe.result.denials_of(answer)
+
+
+def held_by(daemon):
+    """What the daemon has that a sandbox could leak."""
+    found = {"descriptors": len(os.listdir(f"/proc/{daemon.process.pid}/fd"))}
+    found["notes"] = len(list(daemon.directory.glob("*.json")))
+    for name in ("sandboxes", "network"):
+        (pin,) = daemon.directory.glob(f"pins/map-{name}-*")
+        dump = ["/usr/sbin/bpftool", "--json", "map", "dump", "pinned", pin]
+        found[name] = len(json.loads(subprocess.check_output(dump)))
+    return found
+
+
+def resident_kib(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0])
+
+
+@on_host
+def test_many_sandboxes_leak_nothing():
+    with Daemon(audit={"rotateSize": "8G"}) as daemon:
+        site = daemon.site()
+        line = [host.PINFOLD, "run", "-q", "--allow-address", "127.0.0.1:9", "--"]
+        before = held_by(daemon)
+
+        def run_many(count):
+            for _ in range(count):
+                assert site.bare(*line, "cat", "/etc/shadow").status == 1
+
+        run_many(IN_ALL // 10)
+        resident = resident_kib(daemon)
+        run_many(IN_ALL - IN_ALL // 10)
+        grown = resident_kib(daemon) - resident
+        print(f"{IN_ALL} runs: resident memory grew by {grown} KiB")
+        assert grown < 1024
+        reader, writer = os.pipe()
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, reader)
+            streams = {"stdin": reader, "stdout": None, "stderr": None}
+            try:
+                for count in range(1, AT_ONCE + 1):
+                    stack.enter_context(site.spawn([*line, "cat"], **streams))
+                    if count % 20 == 0:
+                        wait_until(lambda: len(daemon.ps()) == count, "sandboxes")
+                cgroups = [sandbox["cgroup"] for sandbox in daemon.ps()]
+                print(f"{len(cgroups)} at once: {resident_kib(daemon)} KiB resident")
+            finally:
+                os.close(writer)
+        assert len(set(cgroups)) == AT_ONCE
+        assert not any(Path(f"{CGROUPS}{cgroup}").exists() for cgroup in cgroups)
+        wait_until(lambda: held_by(daemon) == before, "all to be released")
+        assert len(daemon.records("sandbox_destroyed")) == AT_ONCE + IN_ALL

@@ -1,9 +1,11 @@
 /* Follows a dentry up to the root: to run its names through the automaton, or to report them. */
 #include "common.h"
 
-#define NAMES_AT_ONCE 8 /* more would not fit the 512 bytes of stack */
+/* Larger ones would not fit the 512 bytes of stack that a chain of calls has on Linux 6.1. */
+#define NAMES_AT_ONCE 4
+#define CHUNK 16
+
 #define MAX_DEPTH 4096
-#define CHUNK 32
 #define MAX_NAME 1024 /* FUSE allows more than NAME_MAX */
 #define ATTEMPTS 16
 

@@ -142,6 +142,11 @@ static int choose_level(struct agent *agent, int wanted, struct error *error)
 			    json_get_text(json_array_get(agent->proofs,
 							 json_array_size(agent->proofs) - 1),
 					  "detail"));
+	if (json_array_size(agent->proofs) > 1) {
+		fail(error, 0, "level lsm is not available: %s",
+		     json_get_text(json_array_get(agent->proofs, 0), "detail"));
+		agent->warn(error->text);
+	}
 	kernel_retire_programs(agent->kernel, false);
 	return rundir_note_level(&agent->rundir, agent->level, error);
 }

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -34,7 +35,7 @@ def accounted(daemon, sandbox):
 
 def test_every_attempt_fails_and_is_counted_across_kills(daemon):
     site, chance = daemon.site(host.ORDINARY_UID), random.Random(4)
-    secrets = [site.file(f"out/{name}") for name in "aaaaaaab"]
+    secrets = [site.file(f"out/{name}") for name in "aaab"]
     stop = site.ws / "stop"
     with site.bare_probe() as control:
         assert control.do("flood", 1, *secrets).error == "EEXIST"
@@ -109,7 +110,8 @@ def test_upgrade_leaves_no_unenforced_moment(daemon):
         assert list(daemon.directory.glob("pins/links-*")) == [links]
         answer = probe.do("read", secret)
         assert answer.error == "EACCES"
-        assert probe.do("send", "127.0.0.1", 9).error != "ok"
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            assert probe.do("connect", *server.getsockname()).error == "EPERM"
     assert not marker.exists() and probe.result.denials_of(answer)
 
 

@@ -31,6 +31,7 @@ static const struct column {
 	{ "entry", "rule" },
 	{ "source" },
 	{ "enforced" },
+	{ "allowed" },
 	{ "count" },
 	{ "command" },
 	{ "status" },

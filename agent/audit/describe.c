@@ -29,6 +29,11 @@ bool record_is_observed(const json_t *record)
 	return json_is_false(json_object_get(record, "enforced"));
 }
 
+bool record_is_refused_check(const json_t *record)
+{
+	return json_is_false(json_object_get(record, "allowed"));
+}
+
 bool record_has_tag(const json_t *record, const char *tag)
 {
 	const json_t *member;
@@ -62,7 +67,7 @@ enum weight record_weight(const json_t *record)
 		return WEIGHT_ALARM;
 	if (record_is_denial(record))
 		return record_is_observed(record) ? WEIGHT_NOTABLE : WEIGHT_DENIAL;
-	if (type == RECORD_EVENTS_LOST)
+	if (type == RECORD_EVENTS_LOST || record_is_refused_check(record))
 		return WEIGHT_DENIAL;
 	if (credential || type == RECORD_POLICY_CHANGED ||
 	    (type >= RECORD_ESCALATION_REQUESTED && type <= RECORD_ESCALATION_REVOKED))
@@ -140,6 +145,8 @@ static void put_subject(FILE *stream, const json_t *record)
 	if (json_object_get(record, "status"))
 		fprintf(stream, " status %lld after %lld ms", json_get_integer(record, "status"),
 			json_get_integer(json_object_get(record, "usage"), "wallMs"));
+	if (json_object_get(record, "allowed"))
+		fputs(record_is_refused_check(record) ? " [refused]" : " [allowed]", stream);
 	if (json_get_bool(record, "abandoned"))
 		fputs(" abandoned", stream);
 }

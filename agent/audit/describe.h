@@ -17,6 +17,7 @@ enum weight record_weight(const json_t *record);
 /* Whether it tells of something that the policy forbids, enforced or observed. */
 bool record_is_denial(const json_t *record);
 bool record_is_observed(const json_t *record);
+bool record_is_refused_check(const json_t *record);
 bool record_has_tag(const json_t *record, const char *tag);
 
 /* How many events it stands for. */

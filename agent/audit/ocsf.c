@@ -181,7 +181,7 @@ static json_t *decision_of(const json_t *record)
 	const struct decision *decision = record_is_observed(record) ? &observed : &denied;
 
 	if (!record_is_denial(record))
-		decision = &allowed;
+		decision = record_is_refused_check(record) ? &denied : &allowed;
 	return json_pack("{si ss si ss sb}", "action_id", decision->action_id, "action",
 			 decision->action, "disposition_id", decision->disposition_id,
 			 "disposition", decision->disposition, "is_alert",
@@ -203,8 +203,7 @@ json_t *ocsf_event(const json_t *record, const char *version)
 {
 	static const char *const severities[] = { "Informational", "Low", "Medium", "High" };
 	const char *type = json_get_text(record, "type"), *policy = json_get_text(record, "policy");
-	bool access = record_is_denial(record) ||
-		      (!strcmp(type, "permission_check") && json_get_text(record, "operation"));
+	bool access = record_is_denial(record) || !strcmp(type, "permission_check");
 	const char *subject = access ? json_get_text(record, "operation") ?: type : type;
 	AUTO_FREE char *description = describe_record(record),
 		       *message = text_for_terminal(description);

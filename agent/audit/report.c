@@ -57,7 +57,7 @@ static void copy_shown(json_t *object, const json_t *record, const char *key)
 static const char *outcome_of(const json_t *record)
 {
 	if (!record_is_denial(record))
-		return "allowed";
+		return record_is_refused_check(record) ? "denied" : "allowed";
 	return record_is_observed(record) ? "observed" : "denied";
 }
 

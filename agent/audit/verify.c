@@ -24,6 +24,7 @@ struct place {
 
 struct walk {
 	const struct log_reader *reader;
+	const struct query *query;
 	struct cursor cursor;
 	strings keys, segments;
 	anchors anchors;
@@ -230,8 +231,13 @@ static void take_record(struct walk *walk, const json_t *record, const struct li
 		note(walk, format_text("a line was torn before record %" PRIu64 ", and is in %.80s",
 				       number, json_get_text(record, "setAside")));
 	step(walk, number, line, place);
-	if (walk->reader->on_record)
+	if (walk->reader->on_record && query_matches(walk->query, record))
 		walk->reader->on_record(walk->reader->owner, record);
+}
+
+static bool is_wanted(const struct walk *walk, const struct line *line)
+{
+	return walk->reader->on_record && !query_rules_out(walk->query, line->text);
 }
 
 /* Such a line needs no parsing: if anything else in it has changed, the next one will show that. */
@@ -240,7 +246,7 @@ static bool simply_follows(const struct walk *walk, const struct line *line)
 	char start[sizeof(LINE_START) + 24];
 
 	snprintf(start, sizeof(start), LINE_START "%" PRIu64 ",", walk->link.sequence + 1);
-	return walk->records && !walk->doubt && !walk->adrift && !walk->reader->on_record &&
+	return walk->records && !walk->doubt && !walk->adrift && !is_wanted(walk, line) &&
 	       !line->unterminated && line->length > PREV_FROM_END &&
 	       starts_with(line->text, start) &&
 	       !memcmp(line->text + line->length - PREV_FROM_END, walk->link.hash, HASH_HEX) &&
@@ -388,11 +394,11 @@ static json_t *make_verdict(const struct walk *walk, const struct trust *trust)
 		"faults", walk->faults, "notes", walk->notes);
 }
 
-int log_verify(const char *path, const struct trust *trust, const struct log_reader *reader,
-	       json_t **verdict, struct error *error)
+int log_verify(const char *path, const struct trust *trust, const struct query *query,
+	       const struct log_reader *reader, json_t **verdict, struct error *error)
 {
 	CLEANUP(walk_free)
-	struct walk walk = { reader, .link = first_link, .faults = json_array(),
+	struct walk walk = { reader, query, .link = first_link, .faults = json_array(),
 			     .notes = json_array() };
 	const struct log_reader own = { NULL, on_damage, &walk };
 	json_auto_t *head = NULL;

@@ -37,10 +37,7 @@ static int take_option(void *owner, int letter, struct error *error)
 
 static void on_record(void *owner, const json_t *record)
 {
-	struct reporting *reporting = owner;
-
-	if (query_matches(&reporting->reading.query, record))
-		report_add(&reporting->report, record);
+	report_add(&((struct reporting *)owner)->report, record);
 }
 
 /* Before the long part. The file itself is opened after it, so a failure spares an older report. */

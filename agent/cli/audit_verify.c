@@ -33,7 +33,7 @@ int verify_logs(struct reading *reading, const struct trust *trust,
 		return complain(EXIT_USAGE, "a checkpoint is one log's, so give one --log with it");
 	vec_each(log, &reading->logs) {
 		json_t *verdict;
-		int code = log_verify(*log, trust, &reader, &verdict, &error);
+		int code = log_verify(*log, trust, &reading->query, &reader, &verdict, &error);
 
 		hide_progress(reading);
 		if (code < 0)

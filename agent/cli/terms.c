@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/message.h"
@@ -64,6 +65,9 @@ int terms_find(struct terms *terms, struct context *context, struct error *error
 	if (config_load(&terms->config, NULL, error) < 0)
 		return fail_within(error, -EINVAL,
 				   "no agent answers, and the host's config cannot be used");
+	/* An ordinary user writes a log of their own, which is not the host's to share or send. */
+	if (geteuid() != 0)
+		terms->config.audit = log_defaults;
 	terms->daemon_missing = terms->config.path || getenv(SOCKET_VARIABLE);
 	return 0;
 }

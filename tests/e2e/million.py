@@ -7,7 +7,6 @@ import collections
 import json
 import random
 import subprocess
-import time
 
 import host
 import logs
@@ -52,9 +51,8 @@ def test_a_million_records(tmp_path):
     assert json.loads(measure(log, "verify", "--json"))["records"] > RECORDS
 
     report = tmp_path / "report.html"
+    measure(log, "report", "--since", week, "-o", report)
     measure(log, "report", "-o", report)
-    start = time.monotonic()
-    assert browse(report)["chain"].startswith("The log is intact")
-    size, seconds = report.stat().st_size, time.monotonic() - start
-    print(f"the report has {size >> 10} KiB; Chromium ran it in {seconds:.1f} s")
-    assert size < 2 << 20
+    seen, size = browse(report), report.stat().st_size
+    print(f"report: {size >> 10} KiB, shown in {seen['milliseconds']:.0f} ms")
+    assert seen["chain"].startswith("The log is intact") and size < 2 << 20

@@ -1,7 +1,12 @@
 """Private mount and network namespaces, for a test that needs a disk or a server."""
 
+import contextlib
+import errno
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 import host
 from harness import Running
@@ -22,3 +27,15 @@ class Namespaces(Running):
     def view(self, path):
         """The name by which a file in there is reached from outside."""
         return Path(f"/proc/{self.process.pid}/root{path}")
+
+
+@contextlib.contextmanager
+def full(disk):
+    """Keep a small disk of the test's own full."""
+    assert shutil.disk_usage(disk).total <= 1 << 20
+    with open(disk / "filler", "wb", 0) as filler, pytest.raises(OSError) as raised:
+        while True:
+            filler.write(bytes(4096))
+    assert raised.value.errno == errno.ENOSPC
+    yield
+    (disk / "filler").unlink()

@@ -52,6 +52,7 @@ def test_concurrent_runs_share_the_log(site):
     with contextlib.ExitStack() as stack:
         runs = [stack.enter_context(site.start("sh", "-c", script, f)) for f in files]
     assert_chained(site.log)
+    assert site.pinfold("audit", "verify").status == 0
     log = read_records(site.log)
     for file, run in zip(files, runs):
         sandbox = run.result.records[0]["sandbox"]

@@ -209,10 +209,11 @@ MAPPED = [
     (denial(operation="file.write"), 100103, "actor.process.file.path", "/bin/cc"),
     (denial(operation="file.create"), 100101, "disposition_id", 2),
     (denial(operation="file.delete", enforced=False), 100104, "action_id", 3),
-    (denial(operation="file.rename", destination="/n"), 100105, "file_result.name", "n"),
+    (denial(operation="file.rename", destination="/"), 100105, "file_result.name", "/"),
     (denial(operation="file.metadata", count=4), 100106, "count", 4),
     (denial(operation="file.link"), 100199, "activity_name", "file.link"),
     (denial(type="permission_check"), 100102, "action_id", 1),
+    ({"type": "permission_check", "allowed": False}, 99, "action_id", 2),
     (denial(tags=["credential"]), 100102, "severity_id", 4),
     (denial("[::1]:80", operation="net.connect"), 400101, "dst_endpoint.ip", "::1"),
     (denial("0.0.0.0:81", operation="net.bind"), 400107, "dst_endpoint.port", 81),
@@ -227,9 +228,9 @@ MAPPED = [
     (denial("1G", operation="resource.memory"), 99, "unmapped.target", "1G"),
     ({"type": "sandbox_created", "sandbox": "s"}, 600203, "app.uid", "s"),
     ({"type": "agent_stopped"}, 600204, "app.name", "pinfold"),
-    ({"type": "tool_execution_start", "command": ["a"]}, 100701, "process.cmd_line", "a"),
+    ({"type": "tool_execution_start", "tool": "a"}, 100701, "process.name", "a"),
     ({"type": "tool_execution_end", "status": 3}, 100702, "exit_code", 3),
-    ({"type": "events_lost", "time": "1970-01-02T00:00:00.001999Z"}, 99, "time", 86400001),
+    ({"type": "events_lost", "time": "1970-01-01T00:00:01.001999Z"}, 99, "time", 1001),
 ]  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """A log that can be trusted: what `audit verify` catches, and what the log survives."""
 
 import contextlib
-import errno
 import grp
 import hashlib
 import json
@@ -18,7 +17,7 @@ import host
 import logs
 from harness import Site, wait_until
 from logs import Writer, audit, denial, lines_of, records_of, segments, verdict
-from namespaces import Namespaces
+from namespaces import Namespaces, full
 
 pytestmark = pytest.mark.only_if(not host.IN_GUEST)
 
@@ -306,26 +305,13 @@ def test_the_reader_group_reads_but_cannot_sign_or_lock():
         assert subprocess.run(["test", "-r", log / name], **member).returncode == 1
 
 
-@contextlib.contextmanager
-def full(disk):
-    with open(disk / "filler", "wb", 0) as filler, pytest.raises(OSError) as raised:
-        while True:
-            filler.write(bytes(4096))
-    assert raised.value.errno == errno.ENOSPC
-    yield
-    (disk / "filler").unlink()
-
-
-def small_disk(directory):
-    return Namespaces(f"mount -t tmpfs -o size=1m,mode=755 disk {directory}")
-
-
 def test_on_a_full_disk_enforcement_goes_on_and_losses_are_counted():
     site = Site(host.BEST)
     secret = site.file("out/secret")
     assert site.bare("cat", secret).status == 0
     script = 'for i in $(seq 30); do cat "$0"; done 2> /dev/null'
-    with small_disk(site.directory("state")) as namespaces:
+    disk = f"mount -t tmpfs -o size=1m,mode=755 disk {site.directory('state')}"
+    with Namespaces(disk) as namespaces:
 
         def run(*command):
             line, _ = site.run_line(command, ["--workspace", site.ws])
@@ -343,19 +329,6 @@ def test_on_a_full_disk_enforcement_goes_on_and_losses_are_counted():
     logged = sum(r["count"] for r in records if r.get("target") == str(secret))
     lost = sum(r["count"] for r in records if r["type"] == "events_lost")
     assert lost > 0 and logged + lost == 30
-
-
-def test_a_required_log_refuses_launches_while_the_disk_is_full():
-    log = logs.new_log()
-    with small_disk(log.parent) as namespaces:
-        with Writer(log, namespaces.enter, required=True) as strict:
-            with Writer(log, namespaces.enter) as lenient:
-                assert strict.ask("launch") == "ok"
-                with full(namespaces.view(log.parent)):
-                    refusal = strict.ask("launch")
-                    assert lenient.ask("launch") == "ok"
-                assert strict.ask("launch") == "ok"
-    assert "audit.required" in refusal and "No space left" in refusal
 
 
 def test_short_runs_add_no_checkpoint_yet_are_signed(user_site):

@@ -25,6 +25,7 @@ const look = () => ({
   sandboxes: texts("#sandboxes details"),
 });
 const seen = {
+  laidOut: document.body.offsetHeight, milliseconds: performance.now(),
   title: document.title, chain: texts("#chain")[0], tiles: texts(".tile b"),
   bars: all("#timeline g").filter((bar) => bar.getBBox().height > 0).length,
   tips: all("#timeline title").map((tip) => tip.textContent),

@@ -112,7 +112,9 @@ static bool is_intact(struct views *views)
 	json_auto_t *verdict = NULL;
 	struct error error;
 
-	assert_int_equal(log_verify("log", &(struct trust){ 0 }, &reader, &verdict, &error), 0);
+	assert_int_equal(log_verify("log", &(struct trust){ 0 }, &(struct query){ 0 }, &reader,
+				    &verdict, &error),
+			 0);
 	return json_get_bool(verdict, "intact");
 }
 

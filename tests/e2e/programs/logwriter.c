@@ -5,7 +5,6 @@
  * gets a line of output, "ok" or an error, and is one of:
  *   a JSON array   appends these records, with the time and the host filled in where absent
  *   tick           does what is due
- *   launch         asks whether a launch may go ahead
  *   shutdown       writes the checkpoint that the daemon ends with
  */
 #include <errno.h>
@@ -36,8 +35,6 @@ static int serve(struct log *log, const char *line, struct error *error)
 		log_tick(log);
 		return 0;
 	}
-	if (!strcmp(line, "launch\n"))
-		return log_permits_launch(log, error);
 	if (!strcmp(line, "shutdown\n"))
 		return log_checkpoint(log, "shutdown") < 0 ? fail(error, -EIO, "cannot sign") : 0;
 	return append(log, line, error);

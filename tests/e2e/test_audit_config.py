@@ -1,0 +1,72 @@
+"""The `audit` object of a host's agent.json, through the daemon and through `run`."""
+
+import json
+import select
+import socket
+
+import pytest
+
+import host
+import logs
+from harness import Running, Site
+from namespaces import Namespaces, full
+
+pytestmark = pytest.mark.only_if(not host.IN_GUEST)
+
+
+def configured(site, **audit):
+    """Namespaces with this config in /etc, and the site's state on a small disk."""
+    site.file("etc/pinfold/agent.json", json.dumps({"version": 1, "audit": audit}))
+    site.directory("state")
+    return Namespaces(
+        f"mount -t overlay -o lowerdir={site.root}/etc:/etc etc /etc\n"
+        f"mount -t tmpfs -o size=1m,mode=755,uid={site.uid} disk {site.state}"
+    )
+
+
+def inside(namespaces, site):
+    return [*namespaces.enter, f"--wdns={site.ws}"]
+
+
+def test_the_daemon_requires_forwards_and_signs_its_end():
+    site = Site(host.BEST)
+    site.env["PINFOLD_SOCKET"] = str(site.root / "agent.sock")
+    receiver = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    receiver.bind(str(site.root / "syslog"))
+    audit = {"required": True, "forward": [f"syslog+unix://{site.root}/syslog"]}
+    with receiver, configured(site, **audit) as namespaces:
+        pinfold = [*inside(namespaces, site), host.PINFOLD]
+        with Running(site.spawn([*pinfold, "agent"])) as daemon:
+            assert select.select([daemon.process.stderr], [], [], host.PATIENCE)[0]
+            assert b"listening" in daemon.process.stderr.readline()
+            with full(namespaces.view(site.state)):
+                refused = site.bare(*pinfold, "run", "--", "echo", "ran")
+            assert site.bare(*pinfold, "run", "--", "echo", "ran").stdout == "ran\n"
+            daemon.process.terminate()
+        log = namespaces.view(site.log.parent)
+        lines = logs.lines_of(log / "audit.jsonl")
+        assert logs.verdict(log)["intact"]
+        receiver.settimeout(host.PATIENCE)
+        assert [receiver.recv(9999).split(b" - ", 1)[1] + b"\n" for _ in lines] == lines
+    refused.assert_refused("audit.required", "No space left")
+    assert json.loads(lines[-1])["reason"] == "shutdown"
+
+
+def test_without_a_daemon_roots_run_keeps_to_the_config():
+    site = Site(host.BEST)
+    with configured(site, required=True, readerGroup="adm") as namespaces:
+        run = [*inside(namespaces, site), host.PINFOLD, "run", "--", "echo", "ran"]
+        assert site.bare(*run).stdout == "ran\n"
+        assert namespaces.view(site.log).group() == "adm"
+        with full(namespaces.view(site.state)):
+            site.bare(*run).assert_refused("No space left")
+
+
+def test_an_ordinary_users_own_log_is_not_shared():
+    site = Site("rootless")
+    with configured(site, readerGroup="adm") as namespaces:
+        user = [f"--setuid={site.uid}", f"--setgid={site.uid}"]
+        line = [*inside(namespaces, site), *user, *site.run_line(["true"])[0]]
+        result = site.bare(*line, user=0, group=0)
+        assert result.status == 0, result.stderr
+        assert namespaces.view(site.log).stat().st_mode & 0o777 == 0o600

@@ -43,8 +43,9 @@ void report_free(struct report *report)
 /* Takes `bytes`. What could reorder a line on a terminal could do so on a page. */
 static void set_shown(json_t *object, const char *key, char *bytes)
 {
-	AUTO_FREE char *owned = bytes, *safe = text_for_terminal(bytes ?: "");
+	AUTO_FREE char *safe = text_for_terminal(bytes ?: "");
 
+	free(bytes);
 	if (*safe)
 		json_object_set_new(object, key, json_clipped(safe, LONGEST_TEXT));
 }

@@ -59,5 +59,5 @@ json_t *timeline_to_json(const struct timeline *timeline)
 	}
 	return json_pack("{sI sI sI sI so}", "first", (json_int_t)timeline->first, "last",
 			 (json_int_t)timeline->last, "width", (json_int_t)width, "start",
-			 (json_int_t)(first * width), "slots", slots);
+			 (json_int_t)first * width, "slots", slots);
 }

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
+#define HEAD_READS 3
 #define MAX_KEY_FILE (1 << 20)
 
 struct anchor anchor_of(const json_t *checkpoint, bool kept)
@@ -23,6 +24,34 @@ struct anchor anchor_of(const json_t *checkpoint, bool kept)
 		 json_get_text(checkpoint, "prev"));
 	snprintf(anchor.key, sizeof(anchor.key), "%s", json_get_text(checkpoint, "key"));
 	return anchor;
+}
+
+/* A reader takes no lock, and so may see a head that is half rewritten. */
+json_t *read_head(int directory)
+{
+	json_t *head = NULL;
+
+	for (int i = 0; i < HEAD_READS && !checkpoint_is_signed(head); i++) {
+		AUTO_FREE char *text = read_small_file(directory, LOG_HEAD);
+
+		json_decref(head);
+		head = text && *text ? json_loads(text, 0, NULL) ?: json_null() : NULL;
+	}
+	return head;
+}
+
+static int compare_anchors(const void *a, const void *b)
+{
+	const struct anchor *left = a, *right = b;
+
+	return (left->link.sequence > right->link.sequence) -
+	       (left->link.sequence < right->link.sequence);
+}
+
+void anchors_sort(anchors *list)
+{
+	if (list->count)
+		qsort(list->items, list->count, sizeof(*list->items), compare_anchors);
 }
 
 int trust_add_keys(strings *keys, const char *key_or_path, struct error *error)

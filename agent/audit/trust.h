@@ -23,6 +23,10 @@ struct trust {
 
 /* `checkpoint` has passed checkpoint_is_signed(). */
 struct anchor anchor_of(const json_t *checkpoint, bool kept);
+void anchors_sort(anchors *list);
+
+/* A log's head, whoever signed it; JSON null if it is not JSON, and NULL if there is none. */
+json_t *read_head(int directory);
 
 /* A key in hex, or the path of a file that has one on each line. */
 int trust_add_keys(strings *keys, const char *key_or_path, struct error *error);

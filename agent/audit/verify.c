@@ -1,20 +1,17 @@
 /* Follows the chain line by line, and works out which record broke it. */
 #include "audit/verify.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "audit/checkpoint.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #define PROGRESS_LINES 4096
-#define HEAD_READS 3
 #define PREV_FROM_END (HASH_HEX + sizeof("\"}") - 1)
 
 struct place {
@@ -295,28 +292,6 @@ static void on_damage(void *walk, const char *where_and_what)
 	lose_track(walk, (struct place){ 0 }, where_and_what);
 }
 
-/* Before the segments, so that whatever it signs is already in them. */
-static json_t *read_head(const struct walk *walk)
-{
-	json_t *head = NULL;
-
-	for (int i = 0; i < HEAD_READS && !checkpoint_is_signed(head); i++) {
-		AUTO_FREE char *text = read_small_file(walk->cursor.directory, LOG_HEAD);
-
-		json_decref(head);
-		head = text && *text ? json_loads(text, 0, NULL) ?: json_null() : NULL;
-	}
-	return head;
-}
-
-static int compare_anchors(const void *a, const void *b)
-{
-	const struct anchor *left = a, *right = b;
-
-	return (left->link.sequence > right->link.sequence) -
-	       (left->link.sequence < right->link.sequence);
-}
-
 static void gather_trust(struct walk *walk, const struct trust *trust, const json_t *head)
 {
 	AUTO_FREE char *own_keys = path_join(walk->cursor.path, LOG_PUBLIC_KEYS);
@@ -340,9 +315,7 @@ static void gather_trust(struct walk *walk, const struct trust *trust, const jso
 	if (head && accept_checkpoint(walk, head, (uint64_t)json_get_integer(head, "seq"),
 				      (struct place){ head_path }))
 		vec_push(&walk->anchors, anchor_of(head, false));
-	if (walk->anchors.count)
-		qsort(walk->anchors.items, walk->anchors.count, sizeof(struct anchor),
-		      compare_anchors);
+	anchors_sort(&walk->anchors);
 }
 
 static void check_ends(struct walk *walk, const struct trust *trust, bool has_head)
@@ -407,7 +380,8 @@ int log_verify(const char *path, const struct trust *trust, const struct query *
 
 	if (code < 0)
 		return code;
-	head = walk.cursor.directory >= 0 ? read_head(&walk) : NULL;
+	/* Before the segments, so that whatever it signs is already in them. */
+	head = walk.cursor.directory >= 0 ? read_head(walk.cursor.directory) : NULL;
 	gather_trust(&walk, trust, head);
 	while (cursor_next(&walk.cursor, &line)) {
 		take_line(&walk, &line);

@@ -43,7 +43,7 @@ int reading_run(struct reading *reading, void (*on_record)(void *owner, const js
 int reading_status(const struct reading *reading);
 void reading_free(struct reading *reading);
 
-void show_progress(void *reading, uint64_t done, uint64_t total);
+void show_progress(void *owner, uint64_t done, uint64_t total);
 void hide_progress(struct reading *reading);
 
 /* Call this before printing while the reading goes on. */

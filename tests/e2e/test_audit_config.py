@@ -1,8 +1,8 @@
 """The `audit` object of a host's agent.json, through the daemon and through `run`."""
 
 import json
-import select
 import socket
+from subprocess import STDOUT
 
 import pytest
 
@@ -36,9 +36,9 @@ def test_the_daemon_requires_forwards_and_signs_its_end():
     audit = {"required": True, "forward": [f"syslog+unix://{site.root}/syslog"]}
     with receiver, configured(site, **audit) as namespaces:
         pinfold = [*inside(namespaces, site), host.PINFOLD]
-        with Running(site.spawn([*pinfold, "agent"])) as daemon:
-            assert select.select([daemon.process.stderr], [], [], host.PATIENCE)[0]
-            assert b"listening" in daemon.process.stderr.readline()
+        with Running(site.spawn([*pinfold, "agent"], stderr=STDOUT)) as daemon:
+            while "listening" not in daemon.read_line():
+                pass
             with full(namespaces.view(site.state)):
                 refused = site.bare(*pinfold, "run", "--", "echo", "ran")
             assert site.bare(*pinfold, "run", "--", "echo", "ran").stdout == "ran\n"

@@ -1,5 +1,6 @@
 """CPU, memory and process limits: in cgroups of either version, and through rlimits."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import host
 from cgroups import HYBRID, cgroup_of, joining, limits_of, new_cgroup
 from harness import Site, the_denial, wait_until
-from processes import processes_of
+from processes import processes_of, roles_of
 
 CONSUME = host.PROGRAMS / "consume"
 MIB = 1 << 20
@@ -119,6 +120,21 @@ def test_end_of_the_run_has_the_usage(strained):
     assert usage["userMs"] + usage["systemMs"] > 0 and usage["wallMs"] > 0
     # The probe, a process for each of its 17 requests, and twice ten threads.
     assert (usage["tasks"], usage["programs"]) == (1 + 17 + 20, 1 + 4)
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+@pytest.mark.parametrize("victims", [["run"], ["agent"], ["run", "keeper", "agent"]])
+def test_no_cgroup_outlasts_a_killed_run(logging_site, victims):
+    site = logging_site
+    with site.probe(*LIMITS) as probe:
+        cgroups = [cgroup_of(probe.pid, c) for c in ("cpu", "memory", "pids")]
+        roles = roles_of(probe.process.pid)
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for role in victims:
+                os.kill(roles[role], number)
+    # The next run sweeps up after a dead agent.
+    assert site.run("true").status == 0
+    wait_until(lambda: not any(c.exists() for c in cgroups), "the cgroups to go")
 
 
 def test_cpu_limit_slows_the_tool():

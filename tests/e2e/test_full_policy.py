@@ -212,6 +212,8 @@ class Run:
             self.environment = Path(f"/proc/{probe.pid}/environ").read_text()
             self.limits = limits_of(probe.pid)
         self.result, self.asked = probe.result, asked()
+        if "own-listeners" in self.result.gaps:
+            self.forget_attempts_on_nscd(requests)
         with site.bare_probe() as control:
             self.controls = {
                 key: control.do(*words).error
@@ -235,6 +237,18 @@ class Run:
             server.listen()
         for path in site.root.rglob("*"):
             os.chown(path, NOBODY.pw_uid, NOBODY.pw_gid)
+
+    def forget_attempts_on_nscd(self, requests):
+        """Where unix sockets are refused whole, each look-up's try of nscd is too."""
+        looking_up = {
+            self.answers[key].pid for key, words in requests.items() if "reach" in words
+        }
+        self.result.records = [
+            record
+            for record in self.result.records
+            if record.get("operation") != "net.unix"
+            or record["process"]["pid"] not in looking_up
+        ]
 
     def excused(self, key):
         return EXCUSES.get(key) in self.result.gaps and self.site.level != "lsm"

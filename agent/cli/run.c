@@ -76,8 +76,11 @@ static int prepare(struct setup *setup, int *events)
 
 static int run(struct setup *setup, struct launch *launch)
 {
-	AUTO_STRINGS strings environment = environment_build(
-		&setup->policy, &setup->context, &setup->rules, &setup->options.assignments);
+	/* An observed command is sent to the caches that it would have if it were confined. */
+	const struct rules *own =
+		setup->watched.observes ? &setup->watched.observed : &setup->rules;
+	AUTO_STRINGS strings environment = environment_build(&setup->policy, &setup->context, own,
+							     &setup->options.assignments);
 	const char *trouble;
 	struct outcome outcome;
 

@@ -58,6 +58,9 @@ int setup_compile(struct setup *setup, enum purpose purpose)
 	int code = terms_find(&setup->terms, &setup->context, &setup->error);
 
 	setup->policy_hash = policy_hash(&setup->policy);
+	/* The wide policy that is enforced in its place names no cache. */
+	if (code == 0 && purpose == FOR_LAUNCHING && policy_observes(&setup->policy))
+		caches_create(&setup->policy, &setup->context);
 	if (code == 0)
 		code = resolve_layers(&setup->rules,
 				      purpose == FOR_EXPLAINING ? NULL : &setup->watched,

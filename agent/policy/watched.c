@@ -22,6 +22,9 @@ int watched_compile(struct watched *watched, struct error *error)
 	vec_each(rule, &watched->audited.paths)
 		rules_add_path(&watched->both, *rule);
 	watched->both.exec_rules = watched->observed.exec_rules;
+	if (watched->observes && !watched->observed.automaton.cells.count &&
+	    rules_compile(&watched->observed, error) < 0)
+		return -EINVAL;
 	return rules_compile(&watched->both, error);
 }
 

@@ -135,8 +135,15 @@ static bool read_endpoint(const struct session *session, const struct event *eve
 
 	denial->target = endpoint_to_text(&event->endpoint);
 	denial->domain = name ? copy_text(name) : NULL;
-	if (name && !strcmp(verdict.cause.key, RULE_DEFAULT))
+	if (name && !strcmp(verdict.cause.key, RULE_DEFAULT)) {
 		verdict = rules_judge_domain(rules, name, event->endpoint.port);
+		/* Enforced rules would not have let the name lead to a private address. */
+		if (verdict.allowed && denial->observed) {
+			verdict = rules_judge_answer(rules, event->endpoint);
+			denial->address =
+				verdict.allowed ? NULL : address_to_text(&event->endpoint);
+		}
+	}
 	if (!verdict.allowed)
 		denial->cause = verdict.cause;
 	return !verdict.allowed;

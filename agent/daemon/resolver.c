@@ -71,6 +71,16 @@ static bool by_denial(struct verdict verdict)
 	return !verdict.allowed && !by_default(verdict);
 }
 
+static void observe_answer(const struct lookup *lookup, const struct endpoint *address)
+{
+	struct verdict verdict = rules_judge_answer(lookup->resolver->observed, *address);
+	struct lookup trial = *lookup;
+
+	trial.observing = true;
+	if (!verdict.allowed)
+		log_refusal(&trial, lookup->question.name, verdict.cause, address);
+}
+
 /* Keeps the addresses that the sandbox may have, and opens them. Returns whether it kept all. */
 static bool sift(const struct lookup *lookup, struct answer *answer)
 {
@@ -90,6 +100,8 @@ static bool sift(const struct lookup *lookup, struct answer *answer)
 	for (size_t i = 0; i < given; i++) {
 		struct verdict verdict = rules_judge_answer(learned->rules, answer->addresses[i]);
 
+		if (verdict.allowed && lookup->resolver->observed)
+			observe_answer(lookup, &answer->addresses[i]);
 		if (verdict.allowed && learned_add(learned, lookup->granted, &answer->chain,
 						   answer->addresses[i]) == 0)
 			answer->addresses[answer->count++] = answer->addresses[i];

@@ -16,6 +16,7 @@ static const struct command commands[] = {
 	{ "doctor", command_doctor, "show the level that this host gives, and its gaps" },
 	{ "policy", command_policy, "list, show, check and explain policies" },
 	{ "trace", command_trace, "show a sandbox's syscalls as they happen" },
+	{ "learn", command_learn, "run a command, and write the policy that it needs" },
 	{ "audit", command_audit, "read the audit log" },
 	{ "agent", command_agent, "run the host's daemon" },
 	{ "attach", command_attach, "confine a service or a container that is running" },

@@ -11,6 +11,7 @@ int command_audit(int argc, char **argv)
 		{ "verify", audit_verify, "check that the log has not been altered" },
 		{ "export", audit_export, "write records as JSON, CSV or OCSF" },
 		{ "report", audit_report, "write a report as one HTML file" },
+		{ "suggest", audit_suggest, "turn denials into a change of policy to review" },
 		{ 0 },
 	};
 

@@ -9,6 +9,7 @@ int audit_summary(int argc, char **argv);
 int audit_verify(int argc, char **argv);
 int audit_export(int argc, char **argv);
 int audit_report(int argc, char **argv);
+int audit_suggest(int argc, char **argv);
 
 /* What `verify` and `report` share. */
 #define TRUST_HELP                                                                                 \

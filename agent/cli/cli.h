@@ -27,6 +27,7 @@ int dispatch(const char *path, const struct command *commands, int argc, char **
 
 int command_run(int argc, char **argv);
 int command_trace(int argc, char **argv);
+int command_learn(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_audit(int argc, char **argv);

@@ -246,6 +246,13 @@ int run_options_parse_with(struct run_options *options, int argc, char **argv,
 	return parse(options, argc, argv, true, extra, error);
 }
 
+void run_options_observe(struct run_options *options)
+{
+	for (const struct run_flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++)
+		if (flag->key == KEY_MODE)
+			vec_push(&options->additions, { flag, flag->fixed });
+}
+
 void run_options_free(struct run_options *options)
 {
 	free(options->policies.items);

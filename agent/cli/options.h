@@ -47,6 +47,9 @@ struct extra_options {
 
 int run_options_parse_with(struct run_options *options, int argc, char **argv,
 			   const struct extra_options *extra, struct error *error);
+
+/* As if --observe had been given. */
+void run_options_observe(struct run_options *options);
 void run_options_free(struct run_options *options);
 void run_options_print_help(void);
 

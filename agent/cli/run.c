@@ -61,7 +61,7 @@ static int keep_descriptors(struct setup *setup)
 	return 0;
 }
 
-static int prepare(struct setup *setup, int *events)
+int run_prepare(struct setup *setup, int *events)
 {
 	if (setup_load_policy(setup, true) < 0 ||
 	    policy_check_supported(&setup->policy, &setup->error) < 0 ||
@@ -74,16 +74,20 @@ static int prepare(struct setup *setup, int *events)
 				     : 0;
 }
 
-static int run(struct setup *setup, struct launch *launch)
+int run_launch(struct setup *setup, struct launch *launch)
 {
 	/* An observed command is sent to the caches that it would have if it were confined. */
 	const struct rules *own =
 		setup->watched.observes ? &setup->watched.observed : &setup->rules;
-	AUTO_STRINGS strings environment = environment_build(&setup->policy, &setup->context, own,
-							     &setup->options.assignments);
+	AUTO_STRINGS strings environment = { 0 };
 	const char *trouble;
 	struct outcome outcome;
 
+	matches_hand_on(&setup->plan.survey, &setup->rules, &setup->options.assignments);
+	environment = environment_build(&setup->policy, &setup->context, own,
+					&setup->options.assignments);
+	launch->command = setup->options.operands;
+	launch->labels = setup->options.labels;
 	launch->environment = environment.items;
 	launch->watched = &setup->watched;
 	launch->policy_hash = setup->policy_hash;
@@ -99,6 +103,7 @@ static int run(struct setup *setup, struct launch *launch)
 	if (launch->companion)
 		launch->companion->ended(launch->companion->owner);
 
+	setup->error = outcome.problem;
 	if (*outcome.problem.text)
 		complain(0, "%s", outcome.problem.text);
 	trouble = json_get_text(outcome.report, "problem");
@@ -122,14 +127,11 @@ int run_sandbox(struct setup *setup, const struct companion *companion)
 	if (!setup->options.operands[0])
 		return complain(EXIT_REFUSED,
 				"no command to run; for example: pinfold run -- make");
-	if (prepare(setup, &events) < 0 ||
+	if (run_prepare(setup, &events) < 0 ||
 	    (companion && companion->planned(companion->owner, &setup->error) < 0))
 		return complain(EXIT_REFUSED, "%s", setup->error.text);
-	launch.command = setup->options.operands;
-	matches_hand_on(&setup->plan.survey, &setup->rules, &setup->options.assignments);
-	launch.labels = setup->options.labels;
 	launch.events = events;
-	return run(setup, &launch);
+	return run_launch(setup, &launch);
 }
 
 int command_run(int argc, char **argv)

@@ -7,5 +7,9 @@
 /* Runs the command of parsed options, and returns the status of `run`. `companion` may be NULL. */
 int run_sandbox(struct setup *setup, const struct companion *companion);
 
+/* Its two halves. The second leaves a text in setup->error only if it had to complain. */
+int run_prepare(struct setup *setup, int *events);
+int run_launch(struct setup *setup, struct launch *launch);
+
 /* Creates or truncates the file that `option` names, following no symlink of a sandbox's. */
 int open_output(struct setup *setup, const char *option, const char *name, int *fd);

@@ -15,6 +15,7 @@ struct loading {
 	const char *home;
 	struct error *error;
 	int files;
+	const char *text; /* stands in for the file that is asked for; may be NULL */
 };
 
 /* A policy that is being read, and the one that extends it. */
@@ -24,6 +25,7 @@ struct frame {
 	char *path;	/* as the user would recognise it */
 	char *identity; /* the same for every spelling */
 	int depth;
+	const char *text; /* NULL if it has to be read */
 };
 
 static void frame_free(struct frame *frame)
@@ -50,6 +52,7 @@ static int locate_name(const struct loading *loading, const char *name, struct f
 	frame->builtin = builtin_find(name);
 	if (frame->builtin) {
 		frame->path = copy_text(name);
+		frame->text = frame->builtin->text;
 		return 0;
 	}
 	vec_each(directory, &directories) {
@@ -71,7 +74,8 @@ static int locate_name(const struct loading *loading, const char *name, struct f
 
 static int locate(const struct loading *loading, const char *reference, struct frame *frame)
 {
-	if (!strchr(reference, '/') && !ends_with(reference, ".json")) {
+	frame->text = frame->extender ? NULL : loading->text;
+	if (!frame->text && !strchr(reference, '/') && !ends_with(reference, ".json")) {
 		int code = locate_name(loading, reference, frame);
 
 		if (code < 0)
@@ -98,9 +102,8 @@ static int parse_frame(const struct frame *frame, struct policy *file, struct or
 	size_t size = 0;
 	int code;
 
-	if (frame->builtin)
-		return policy_parse(file, frame->builtin->text, strlen(frame->builtin->text),
-				    origin, error);
+	if (frame->text)
+		return policy_parse(file, frame->text, strlen(frame->text), origin, error);
 	code = source_read(frame->path, &text, &size, error);
 	return code < 0 ? code : policy_parse(file, text, size, origin, error);
 }
@@ -200,4 +203,12 @@ int policy_load(struct policy *policy, const char *reference, const char *home, 
 	struct loading loading = { policy, home, error, 0 };
 
 	return load(&loading, reference, NULL);
+}
+
+int policy_load_text(struct policy *policy, const char *text, const char *path, const char *home,
+		     struct error *error)
+{
+	struct loading loading = { policy, home, error, .text = text };
+
+	return load(&loading, path, NULL);
 }

@@ -135,6 +135,10 @@ int policy_parse(struct policy *policy, const char *text, size_t size, struct or
 int policy_load(struct policy *policy, const char *reference, const char *home,
 		struct error *error);
 
+/* The same for a file's text, which need not have been written to `path` yet. */
+int policy_load_text(struct policy *policy, const char *text, const char *path, const char *home,
+		     struct error *error);
+
 /* The directories that hold named policies, in the order that they are searched. */
 strings policy_directories(const char *home);
 

@@ -1,0 +1,296 @@
+/* Takes built-in policies where they fit, adds paths for the rest, and keeps credentials closed. */
+#include "learn/proposal.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "audit/record.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "learn/bounds.h"
+#include "learn/grants.h"
+#include "learn/network.h"
+#include "policy/builtin.h"
+#include "policy/gaps.h"
+
+struct proposal {
+	struct draft *draft;
+	struct evidence *evidence;
+	struct meaning start; /* of the draft as it came */
+	struct meaning now;
+	strings opened; /* the trees that were added */
+	struct error *error;
+};
+
+static void proposal_free(struct proposal *proposal)
+{
+	meaning_free(&proposal->start);
+	meaning_free(&proposal->now);
+	strings_free(&proposal->opened);
+}
+
+static int recompile(struct proposal *proposal)
+{
+	return draft_compile(proposal->draft, &proposal->now, proposal->error);
+}
+
+static bool is_readable(const struct rules *rules, const char *path)
+{
+	return rules_judge_path(rules, OP_FILE_READ, 0, path, NULL).allowed;
+}
+
+/* It meets a need to write, or needs by two of its entries; and it opens no store. */
+static bool fits(const struct proposal *proposal, const struct rules *fragment)
+{
+	const char *first = NULL;
+
+	vec_each(rule, &fragment->paths)
+		if (rule->flags & PATH_READ && is_credential_path(rule->prefix) &&
+		    !is_readable(&proposal->start.rules, rule->prefix))
+			return false;
+	vec_each(need, &proposal->evidence->needs) {
+		struct verdict verdict;
+
+		if (!need_is_path(need) || need->why || !need_is_unmet(need, &proposal->now.rules))
+			continue;
+		verdict = need_judge(need, fragment);
+		if (!verdict.allowed)
+			continue;
+		if ((need->operation != OP_FILE_READ && need->operation != OP_PROCESS_EXEC) ||
+		    (first && strcmp(first, verdict.cause.entry) != 0))
+			return true;
+		first = verdict.cause.entry;
+	}
+	return false;
+}
+
+static int take_fragments(struct proposal *proposal)
+{
+	for (const struct builtin *builtin = builtins; builtin->name; builtin++) {
+		CLEANUP(draft_free) struct draft alone = { 0 };
+		AUTO_MEANING struct meaning fragment = { 0 };
+		struct error ignored;
+
+		draft_init(&alone, NULL, proposal->draft->path, proposal->draft->context);
+		draft_put(&alone, KEY_EXTENDS, json_string(builtin->name));
+		if (!builtin->fragment || draft_compile(&alone, &fragment, &ignored) < 0 ||
+		    !fits(proposal, &fragment.rules))
+			continue;
+		draft_put(proposal->draft, KEY_EXTENDS, json_string(builtin->name));
+		if (recompile(proposal) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+/* The place of `base` in `extends`, if all else there is a fragment; or NULL. */
+static json_t *lone_base(const struct draft *draft)
+{
+	json_t *parents = draft_get(draft, KEY_EXTENDS), *parent, *base = NULL;
+	size_t index;
+
+	json_array_foreach(parents, index, parent) {
+		const struct builtin *builtin = builtin_find(json_string_value(parent));
+
+		if (builtin && !strcmp(builtin->name, BASE_POLICY))
+			base = parent;
+		else if (!builtin || !builtin->fragment)
+			return NULL;
+	}
+	return base;
+}
+
+static bool writes_workspace(const struct draft *draft, const struct grant *grant)
+{
+	return grant->write && draft->workspace && !strcmp(grant->path, draft->workspace);
+}
+
+static int take_preset(struct proposal *proposal)
+{
+	struct draft *draft = proposal->draft;
+	CLEANUP(grants_free)
+	grants list = grants_find(draft, proposal->evidence, &proposal->now.rules);
+	json_t *base = lone_base(draft);
+
+	vec_each(grant, &list) {
+		if (!base || !writes_workspace(draft, grant))
+			continue;
+		json_string_set(base, DEFAULT_POLICY);
+		json_array_append_new(draft->added, json_pack("[ss]", policy_keys[KEY_EXTENDS].name,
+							      DEFAULT_POLICY));
+		vec_push(&proposal->opened, copy_text(grant->path));
+		return recompile(proposal);
+	}
+	return 0;
+}
+
+static void add_paths(struct proposal *proposal)
+{
+	struct draft *draft = proposal->draft;
+	CLEANUP(grants_free)
+	grants list = grants_find(draft, proposal->evidence, &proposal->now.rules);
+
+	vec_each(grant, &list) {
+		AUTO_FREE char *entry = draft_spell(draft, grant->path);
+
+		draft_put(draft, grant->write ? KEY_READ_WRITE_PATHS : KEY_READ_ONLY_PATHS,
+			  json_string(entry));
+		vec_push(&proposal->opened, copy_text(grant->path));
+		if (writes_workspace(draft, grant) &&
+		    !policy_scalar(&proposal->now.policy, KEY_PROTECT_GIT))
+			draft_put(draft, KEY_PROTECT_GIT, json_true());
+		if (breadth_of(draft, grant->path) == BREADTH_TEMPORARY)
+			draft_remark(
+				draft,
+				"%s is shared with other programs; a tool that uses $TMPDIR needs no rule",
+				entry);
+	}
+}
+
+static void add_executables(struct proposal *proposal)
+{
+	if (!proposal->now.policy.given[KEY_ALLOWED_EXECUTABLES])
+		return;
+	vec_each(need, &proposal->evidence->needs) {
+		AUTO_FREE char *entry = NULL;
+
+		if (need->operation == OP_PROCESS_EXEC && !need->why &&
+		    need_is_unmet(need, &proposal->now.rules))
+			entry = entry_for(proposal->draft, need->target, need);
+		if (entry)
+			draft_put(proposal->draft, KEY_ALLOWED_EXECUTABLES, json_string(entry));
+	}
+}
+
+static void close_store(struct proposal *proposal, const char *path)
+{
+	AUTO_FREE char *entry = draft_spell_loosely(proposal->draft, path),
+		       *real = path_resolve(path, NULL);
+
+	/* A symlink is judged by its target, which a tool could choose in order to have it denied.
+	 */
+	if (is_readable(&proposal->start.rules, path) || !is_readable(&proposal->now.rules, path) ||
+	    !real || strcmp(real, path) != 0)
+		return;
+	if (json_object_get(proposal->evidence->made, path))
+		draft_remark(proposal->draft,
+			     "%s looks like a credential, and is open because the command makes it",
+			     entry);
+	else if (draft_put(proposal->draft, KEY_DENIED_PATHS, json_string(entry)))
+		draft_remark(proposal->draft, "%s looks like a credential, and is kept closed",
+			     entry);
+}
+
+static bool is_among(const strings *trees, const char *path)
+{
+	vec_each(tree, trees)
+		if (path_within(path, *tree))
+			return true;
+	return false;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return path_compare(*(char *const *)a, *(char *const *)b);
+}
+
+/* A log may be another host's, so what it names counts whether or not it is here. */
+static void close_stores(struct proposal *proposal)
+{
+	AUTO_STRINGS strings stores = { 0 };
+	const char *last = NULL;
+
+	vec_each(tree, &proposal->opened)
+		if (!find_stores(*tree, &stores))
+			draft_remark(proposal->draft,
+				     "not all of %s could be searched for credentials", *tree);
+	vec_each(need, &proposal->evidence->needs)
+		if (need_is_path(need) && is_store(need->target) &&
+		    is_among(&proposal->opened, need->target))
+			vec_push(&stores, copy_text(need->target));
+	if (stores.count)
+		qsort(stores.items, stores.count, sizeof(char *), compare_paths);
+	vec_each(store, &stores) {
+		if ((last && path_within(*store, last)) ||
+		    path_within(*store, proposal->evidence->tmpdir))
+			continue;
+		close_store(proposal, *store);
+		last = *store;
+	}
+}
+
+static bool was_added(const struct draft *draft, enum key key)
+{
+	const json_t *addition;
+	size_t index;
+
+	json_array_foreach(draft->added, index, addition)
+		if (!strcmp(json_string_value(json_array_get(addition, 0)), policy_keys[key].name))
+			return true;
+	return false;
+}
+
+/* Without this, a policy with a denial inside an allowed tree would start only at `lsm`. */
+static void tolerate_late_names(struct proposal *proposal)
+{
+	const char *gap = gap_table[GAP_LATE_DENY].name;
+	const struct policy *policy = &proposal->now.policy;
+	struct draft *draft = proposal->draft;
+
+	vec_each(entry, &policy->values[KEY_TOLERATE])
+		if (!strcmp(entry->text, gap))
+			return;
+	if (!was_added(draft, KEY_DENIED_PATHS) && !was_added(draft, KEY_PROTECT_GIT) &&
+	    !(was_added(draft, KEY_EXTENDS) && policy->values[KEY_DENIED_PATHS].count))
+		return;
+	draft_put(draft, KEY_TOLERATE, json_string(gap));
+	draft_remark(draft, "below lsm, a denial holds for the files that are there at the start");
+}
+
+static void settle(struct proposal *proposal, struct need *need)
+{
+	const struct rules *rules = &proposal->now.rules;
+	struct verdict verdict = need_judge(need, rules);
+
+	if (!verdict.allowed && !need->why &&
+	    is_made_in_place(proposal->draft, proposal->evidence, need) &&
+	    rules_judge_path(rules, OP_FILE_WRITE, 0, need->target, NULL).allowed) {
+		draft_remark(
+			proposal->draft,
+			"%s has to exist before a run: making it would take its whole directory",
+			need->target);
+		return;
+	}
+	if (need->moot || (verdict.allowed && !need->final)) {
+		free(TAKE(need->why));
+	} else if (!strcmp(verdict.cause.key, policy_keys[KEY_PROTECT_GIT].name)) {
+		need_leave_out(need, "git's hooks and config; allow with --allow-git-config");
+	} else if (verdict.cause.entry) {
+		need_leave_out(need, "denied by \"%s\" in %s", verdict.cause.entry,
+			       verdict.cause.key);
+	} else {
+		need_leave_out(need, "no rule could be made for it");
+	}
+}
+
+int propose(struct draft *draft, struct evidence *evidence, struct error *error)
+{
+	CLEANUP(proposal_free) struct proposal proposal = { draft, evidence, .error = error };
+
+	if (draft_compile(draft, &proposal.start, error) < 0 || recompile(&proposal) < 0 ||
+	    take_fragments(&proposal) < 0 || take_preset(&proposal) < 0)
+		return -EINVAL;
+	add_paths(&proposal);
+	add_executables(&proposal);
+	network_propose(draft, evidence, &proposal.start);
+	if (recompile(&proposal) < 0)
+		return -EINVAL;
+	close_stores(&proposal);
+	tolerate_late_names(&proposal);
+	if (recompile(&proposal) < 0)
+		return -EINVAL;
+	vec_each(need, &evidence->needs)
+		settle(&proposal, need);
+	return 0;
+}

@@ -111,7 +111,11 @@ SEC("lsm/ptrace_access_check") int enforce_ptrace(void *context)
 	if (!(args[1] & PTRACE_MODE_NOAUDIT))
 		return report_outsider(args[0], OP_PROCESS_PTRACE, 0, SOURCE_BPF_LSM, 0) ? -EPERM
 											 : 0;
-	return enforces(sandbox_without(args[0])) ? -EPERM : 0;
+	int refused = enforces(sandbox_without(args[0]));
+
+	/* clang would negate the boolean, and Linux 6.12 then loses the range of the result. */
+	barrier_var(refused);
+	return refused ? -EPERM : 0;
 }
 
 SEC("fexit/security_ptrace_access_check") int collect_ptrace(void *context)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import host
 import pytest
-from harness import Running, Site, wait_until
+from daemon import CGROUPS, Daemon
+from harness import Running, wait_until
 from processes import children
 
 pytestmark = pytest.mark.only_if(not host.IN_GUEST)
@@ -17,40 +18,20 @@ PER_USER = 4
 TOOL = 'echo "$PINFOLD_SANDBOX $$"; while read -r name; do rmdir "$name" || :; done'
 
 
-class Daemon:
-    def __init__(self):
-        self.site = Site(host.BEST)
-        self.socket = self.site.root / "agent.sock"
-        self.start()
-
-    def start(self):
-        self.process = self.join(self.site).spawn([host.PINFOLD, "agent"])
-        line = self.process.stderr.readline()
-        assert b"listening on" in line, line
-
-    def join(self, site):
-        site.env["PINFOLD_SOCKET"] = str(self.socket)
-        return site
-
-    def relays(self):
-        return children(self.process.pid)
-
-    def stop(self):
-        self.process.terminate()
-        self.process.communicate(timeout=host.PATIENCE)
-
-
 @pytest.fixture(scope="module")
 def daemon():
-    started = Daemon()
-    yield started
-    started.stop()
+    with Daemon() as started:
+        yield started
+
+
+def relays(daemon):
+    return children(daemon.process.pid)
 
 
 @pytest.fixture
 def user(daemon):
-    yield daemon.join(Site("rootless"))
-    wait_until(lambda: not daemon.relays(), "the relays to end")
+    yield daemon.site(host.ORDINARY_UID)
+    wait_until(lambda: not relays(daemon), "the relays to end")
 
 
 def start_tool(site):
@@ -74,7 +55,7 @@ def next_removal(viewer):
 
 def test_owner_and_root_see_one_live_sandbox(daemon, user):
     with start_tool(user) as tool, start_tool(user) as other:
-        with start_viewer(user, tool) as own, start_viewer(daemon.site, tool) as root:
+        with start_viewer(user, tool) as own, start_viewer(daemon.site(), tool) as root:
             assert "elsewhere" in other.finish(b"elsewhere\n").stderr
             tool.process.stdin.write(b"here\n")
             assert next_removal(own) == next_removal(root) == (["here"], "ENOENT")
@@ -84,11 +65,9 @@ def test_owner_and_root_see_one_live_sandbox(daemon, user):
 
 def test_cgroups_beneath_the_sandbox_are_traced(user):
     with start_tool(user) as tool, start_viewer(user, tool) as viewer:
-        mounts = map(str.split, Path("/proc/mounts").read_text().splitlines())
-        top = next(fields[1] for fields in mounts if fields[2] == "cgroup2")
-        own = Path(f"/proc/{tool.pid}/cgroup").read_text().split("0::")[1].strip()
+        own = Path(f"/proc/{tool.pid}/cgroup").read_text().split("0::/")[1].strip()
         assert own.endswith(tool.id)
-        inner = Path(top + own) / "inner"
+        inner = CGROUPS / own / "inner"
         inner.mkdir()
         (inner / "cgroup.procs").write_text(tool.pid)
         tool.finish(b"deep\n")
@@ -96,10 +75,10 @@ def test_cgroups_beneath_the_sandbox_are_traced(user):
 
 
 def test_another_users_sandbox_is_refused(daemon, user):
-    with start_tool(daemon.site) as tool:
+    with start_tool(daemon.site()) as tool:
         result = user.pinfold("trace", tool.id)
         assert (result.status, result.stdout) == (1, "")
-        assert "you have no sandbox" in result.stderr and not daemon.relays()
+        assert "you have no sandbox" in result.stderr and not relays(daemon)
 
 
 def test_relays_are_bounded_and_end_with_their_viewers(daemon, user):
@@ -111,11 +90,11 @@ def test_relays_are_bounded_and_end_with_their_viewers(daemon, user):
         assert refused.status == 1 and f"{PER_USER} traces at once" in refused.stderr
         launch = user.pinfold("trace", "--", "echo", "ran")
         launch.assert_refused(f"{PER_USER} traces at once")
-        for relay in daemon.relays():
+        for relay in relays(daemon):
             held = [os.readlink(fd) for fd in Path(f"/proc/{relay}/fd").iterdir()]
-            assert not [n for n in held if "socket" in n or str(daemon.site.root) in n]
+            assert not [n for n in held if "socket" in n or str(daemon.root) in n]
         viewers[0].process.kill()
-        wait_until(lambda: len(daemon.relays()) == PER_USER - 1, "a relay to end")
+        wait_until(lambda: len(relays(daemon)) == PER_USER - 1, "a relay to end")
         launch = user.pinfold("trace", "-s", "exit_group", "--", "echo", "ran")
         assert (launch.status, launch.stdout) == (0, "ran\n")
         assert "exit_group(0) = ?" in launch.stderr

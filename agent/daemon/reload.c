@@ -110,6 +110,8 @@ static int reopen_log(struct agent *agent, const struct config *config, struct e
 {
 	struct log fresh = { 0 };
 
+	/* Padding that differs can only cause a needless reopening. */
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
 	if (!memcmp(&config->audit, &agent->config->audit, sizeof(config->audit)))
 		return 0;
 	if (log_open(&fresh, agent->log.directory, &config->audit, error) < 0)

@@ -95,7 +95,7 @@ uint64_t kernel_abandoned_events(const char *pins, uint64_t key)
 	if (events < 0 || bpf_map_lookup_elem(sandboxes, &key, &sandbox) < 0)
 		return 0;
 	if (ring_open(&ring, events, EVENT_RING_BYTES) == 0)
-		while (ring_next(&ring, &size))
+		while (ring.size && ring_next(&ring, &size))
 			sandbox.lost++;
 	return sandbox.lost;
 }

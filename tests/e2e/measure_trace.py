@@ -42,7 +42,6 @@ def cost(site, *words):
 if __name__ == "__main__":
     site = Site(host.BEST)
     for kind, times in delays(site).items():
-        print(
-            f"{kind}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
-        )
+        median = statistics.median(times)
+        print(f"{kind}: median {median:.0f} ms, worst {max(times):.0f} ms")
     print(f"getppid: {cost(site, 'run')} ns, traced {cost(site, 'trace', '-c')} ns")

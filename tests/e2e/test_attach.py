@@ -103,7 +103,8 @@ def test_workload_cannot_leave_or_mount(daemon):
     with own_cgroup() as cgroup, own_cgroup() as elsewhere:
         attempts = f"""read go
             echo 0 > {elsewhere}/cgroup.procs || echo stayed
-            unshare --propagation unchanged -m mount -t tmpfs none {site.out} || echo bare
+            unshare --propagation unchanged -m mount -t tmpfs none {site.out} ||
+                echo bare
             kill -0 {daemon.process.pid} || echo alone"""
         assert site.bare("sh", "-c", attempts, stdin=subprocess.DEVNULL).stdout == ""
         with Running(site.spawn(["sh", "-c", attempts], **inside(cgroup))) as shell:
@@ -115,7 +116,7 @@ def test_workload_cannot_leave_or_mount(daemon):
 
 @at_lsm
 def test_paths_mean_what_the_workload_sees(daemon):
-    """`view` is an overlay in the workload's namespace, and an empty directory outside."""
+    """`view` is an overlay in the workload's namespace, and empty outside."""
     site = daemon.site()
     view, layers = site.directory("view"), site.directory("layers")
     script = f"""mount -t tmpfs none {layers}; cd {layers}; mkdir low up work low/real

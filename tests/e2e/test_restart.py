@@ -1,4 +1,4 @@
-"""The daemon's death loosens nothing and loses nothing. PINFOLD_SOAK runs long forms."""
+"""The daemon's death loosens and loses nothing. PINFOLD_SOAK runs long forms."""
 
 import contextlib
 import json

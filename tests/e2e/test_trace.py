@@ -151,8 +151,11 @@ def test_blocked_call_is_shown_before_it_returns(root_site):
 @on_host
 def test_names_cannot_drive_the_terminal(root_site):
     program = root_site.symlink("ws/\x1b[2J", "/usr/bin/rmdir")
-    line = trace_line(root_site, "-s", "rmdir", "--", program, 'a"\n\x1b]0;\u202e')
-    shown = [s for s in root_site.bare(*line).stderr.split("\n") if " rmdir(" in s]
+    file, name = root_site.root / "trace", 'a"\n\x1b]0;\u202e'
+    root_site.bare(
+        *trace_line(root_site, "-s", "rmdir", "-o", file, "--", program, name)
+    )
+    shown = [s for s in file.read_text().split("\n")[:-1] if not s.endswith("...")]
     assert len(shown) == 1 and shown[0].isprintable()
     assert r'rmdir("a\"\x0a\x1b]0;\xe2\x80\xae") = -1 ENOENT' in shown[0]
 

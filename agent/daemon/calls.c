@@ -20,6 +20,7 @@
 #include "landlock.h"
 #include "policy/privileges.h"
 
+#define MAX_BOUND 256
 #define X32_BIT 0x40000000
 #define NO_GROUP 65534
 
@@ -288,6 +289,14 @@ static bool find_source(const struct session *session, const struct call *call,
 	       denial->operation != OP_FILE_METADATA && strcmp(call->name, "chdir") != 0;
 }
 
+/* A sandbox reaches its own listeners with no rule, and only their names tell them here. */
+static bool is_own_socket(const struct session *session, const struct call *call, const char *path)
+{
+	if (!strcmp(call->name, "bind") && json_object_size(session->bound) < MAX_BOUND)
+		json_object_set_new_nocheck(session->bound, path, json_true());
+	return call->operation == OP_NET_UNIX && json_object_get(session->bound, path);
+}
+
 static bool explain_paths(const struct session *session, const struct call *call,
 			  const struct event *event, struct denial *denial)
 {
@@ -313,7 +322,8 @@ static bool explain_paths(const struct session *session, const struct call *call
 	if (!refused && denial->operation == OP_PROCESS_EXEC)
 		refused = blame_interpreter(session, event, denial);
 	if (denial->observed)
-		return refused && session->watched.observes;
+		return session->watched.observes && !is_own_socket(session, call, denial->target) &&
+		       refused;
 	return !denial->inferred || (refused && find_source(session, call, event, denial));
 }
 

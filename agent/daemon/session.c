@@ -41,6 +41,7 @@ struct session *session_new(struct agent *agent, json_t *note)
 		.id = copy_text(json_get_text(creation, "id")),
 		.owner = (uid_t)json_get_integer(note, "owner"),
 		.note = note,
+		.bound = json_object(),
 		.workload = json_object_get(note, "workload"),
 		.started_ms = json_get_integer(note, "startedMs") ?: monotonic_ms(),
 		.mounts = json_get_bool(creation, "mounts"),
@@ -80,6 +81,7 @@ void session_free(struct session **owner)
 	json_decref(session->note);
 	json_decref(session->start);
 	json_decref(session->outcome);
+	json_decref(session->bound);
 	json_decref(session->last_record);
 	free(session->last_event.items);
 	free(session->id);

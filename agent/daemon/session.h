@@ -37,6 +37,7 @@ struct session {
 	struct outlet copy;   /* for --events */
 	bool has_news;	      /* records from the ring buffer are pending */
 	VEC(char) last_event; /* if it was a denial */
+	json_t *bound;	      /* a set of the unix sockets that an observed tool has made */
 	json_t *last_record;  /* the one that it gave */
 	struct logged_bites bites;
 	uint64_t kernel_losses; /* those that have been logged */

@@ -158,11 +158,19 @@ static void screen(const struct evidence *evidence, const json_t *record, struct
 		      path_within(need->target, "/run/systemd/resolve"));
 }
 
+/* The kernel calls a file of O_TMPFILE "#INODE". It is a new one each time, and does not stay. */
+static bool is_nameless(const char *path)
+{
+	const char *name = basename(path);
+
+	return name[0] == '#' && name[1] && !name[1 + strspn(name + 1, "0123456789")];
+}
+
 static void note_change(struct evidence *evidence, const struct need *need)
 {
 	if (need->operation == OP_FILE_CREATE)
 		json_object_set_new_nocheck(evidence->made, need->target, json_true());
-	if (need->operation == OP_FILE_DELETE || need->destination)
+	if (need->operation == OP_FILE_DELETE || need->destination || is_nameless(need->target))
 		json_object_set_new_nocheck(evidence->moved, need->target, json_true());
 	if (need->destination)
 		json_object_set_new_nocheck(evidence->moved, need->destination, json_true());
@@ -212,6 +220,8 @@ static void add_denial(struct evidence *evidence, const json_t *record)
 		evidence->lost += need.count;
 		return;
 	}
+	if (need.operation == OP_FILE_WRITE && is_nameless(need.target))
+		need.operation = OP_FILE_CREATE;
 	screen(evidence, record, &need);
 	if (json_get_text(record, "policy"))
 		json_object_set_new(evidence->policies, json_get_text(record, "policy"),

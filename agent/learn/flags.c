@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/path.h"
+#include "base/units.h"
 #include "learn/draft.h"
 #include "policy/pattern.h"
 
@@ -45,6 +46,21 @@ static int respell_paths(const struct draft *draft, struct policy *flags, struct
 	return 0;
 }
 
+/* "5m" rather than 300000, where that is exact. */
+static json_t *for_people(enum key key, json_t *value)
+{
+	enum value_type type = policy_keys[key].type;
+	int64_t number = json_integer_value(value), again = -1;
+	AUTO_FREE char *text = type == VALUE_SIZE ? format_size(number) : format_duration(number);
+	struct error ignored;
+
+	if (type == VALUE_SIZE)
+		parse_size(text, &again, &ignored);
+	else if (type == VALUE_DURATION)
+		parse_duration(text, 0, &again, &ignored);
+	return again == number ? json_string(text) : json_incref(value);
+}
+
 int draft_put_flags(struct draft *draft, struct policy *flags, struct error *error)
 {
 	CLEANUP(draft_free) struct draft given = { 0 };
@@ -59,7 +75,7 @@ int draft_put_flags(struct draft *draft, struct policy *flags, struct error *err
 		json_array_foreach(value, index, member)
 			draft_put(draft, key, json_incref(member));
 		if (value && !policy_keys[key].list)
-			draft_put(draft, key, json_incref(value));
+			draft_put(draft, key, for_people(key, value));
 	}
 	return 0;
 }

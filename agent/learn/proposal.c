@@ -11,6 +11,7 @@
 #include "learn/bounds.h"
 #include "learn/grants.h"
 #include "learn/network.h"
+#include "learn/stores.h"
 #include "policy/builtin.h"
 #include "policy/gaps.h"
 
@@ -35,11 +36,6 @@ static int recompile(struct proposal *proposal)
 	return draft_compile(proposal->draft, &proposal->now, proposal->error);
 }
 
-static bool is_readable(const struct rules *rules, const char *path)
-{
-	return rules_judge_path(rules, OP_FILE_READ, 0, path, NULL).allowed;
-}
-
 /* It meets a need to write, or needs by two of its entries; and it opens no store. */
 static bool fits(const struct proposal *proposal, const struct rules *fragment)
 {
@@ -47,7 +43,8 @@ static bool fits(const struct proposal *proposal, const struct rules *fragment)
 
 	vec_each(rule, &fragment->paths)
 		if (rule->flags & PATH_READ && is_credential_path(rule->prefix) &&
-		    !is_readable(&proposal->start.rules, rule->prefix))
+		    !rules_judge_path(&proposal->start.rules, OP_FILE_READ, 0, rule->prefix, NULL)
+			     .allowed)
 			return false;
 	vec_each(need, &proposal->evidence->needs) {
 		struct verdict verdict;
@@ -106,6 +103,17 @@ static bool writes_workspace(const struct draft *draft, const struct grant *gran
 	return grant->write && draft->workspace && !strcmp(grant->path, draft->workspace);
 }
 
+static bool was_added_as(const struct draft *draft, const json_t *value)
+{
+	const json_t *addition;
+	size_t index;
+
+	json_array_foreach(draft->added, index, addition)
+		if (json_array_get(addition, 1) == value)
+			return true;
+	return false;
+}
+
 static int take_preset(struct proposal *proposal)
 {
 	struct draft *draft = proposal->draft;
@@ -117,8 +125,10 @@ static int take_preset(struct proposal *proposal)
 		if (!base || !writes_workspace(draft, grant))
 			continue;
 		json_string_set(base, DEFAULT_POLICY);
-		json_array_append_new(draft->added, json_pack("[ss]", policy_keys[KEY_EXTENDS].name,
-							      DEFAULT_POLICY));
+		if (!was_added_as(draft, base))
+			json_array_append_new(
+				draft->added,
+				json_pack("[ss]", policy_keys[KEY_EXTENDS].name, DEFAULT_POLICY));
 		vec_push(&proposal->opened, copy_text(grant->path));
 		return recompile(proposal);
 	}
@@ -163,63 +173,6 @@ static void add_executables(struct proposal *proposal)
 	}
 }
 
-static void close_store(struct proposal *proposal, const char *path)
-{
-	AUTO_FREE char *entry = draft_spell_loosely(proposal->draft, path),
-		       *real = path_resolve(path, NULL);
-
-	/* A symlink is judged by its target, which a tool could choose in order to have it denied.
-	 */
-	if (is_readable(&proposal->start.rules, path) || !is_readable(&proposal->now.rules, path) ||
-	    !real || strcmp(real, path) != 0)
-		return;
-	if (json_object_get(proposal->evidence->made, path))
-		draft_remark(proposal->draft,
-			     "%s looks like a credential, and is open because the command makes it",
-			     entry);
-	else if (draft_put(proposal->draft, KEY_DENIED_PATHS, json_string(entry)))
-		draft_remark(proposal->draft, "%s looks like a credential, and is kept closed",
-			     entry);
-}
-
-static bool is_among(const strings *trees, const char *path)
-{
-	vec_each(tree, trees)
-		if (path_within(path, *tree))
-			return true;
-	return false;
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-	return path_compare(*(char *const *)a, *(char *const *)b);
-}
-
-/* A log may be another host's, so what it names counts whether or not it is here. */
-static void close_stores(struct proposal *proposal)
-{
-	AUTO_STRINGS strings stores = { 0 };
-	const char *last = NULL;
-
-	vec_each(tree, &proposal->opened)
-		if (!find_stores(*tree, &stores))
-			draft_remark(proposal->draft,
-				     "not all of %s could be searched for credentials", *tree);
-	vec_each(need, &proposal->evidence->needs)
-		if (need_is_path(need) && is_store(need->target) &&
-		    is_among(&proposal->opened, need->target))
-			vec_push(&stores, copy_text(need->target));
-	if (stores.count)
-		qsort(stores.items, stores.count, sizeof(char *), compare_paths);
-	vec_each(store, &stores) {
-		if ((last && path_within(*store, last)) ||
-		    path_within(*store, proposal->evidence->tmpdir))
-			continue;
-		close_store(proposal, *store);
-		last = *store;
-	}
-}
-
 static bool was_added(const struct draft *draft, enum key key)
 {
 	const json_t *addition;
@@ -237,12 +190,15 @@ static void tolerate_late_names(struct proposal *proposal)
 	const char *gap = gap_table[GAP_LATE_DENY].name;
 	const struct policy *policy = &proposal->now.policy;
 	struct draft *draft = proposal->draft;
+	bool denies = was_added(draft, KEY_DENIED_PATHS) || was_added(draft, KEY_PROTECT_GIT);
 
 	vec_each(entry, &policy->values[KEY_TOLERATE])
 		if (!strcmp(entry->text, gap))
 			return;
-	if (!was_added(draft, KEY_DENIED_PATHS) && !was_added(draft, KEY_PROTECT_GIT) &&
-	    !(was_added(draft, KEY_EXTENDS) && policy->values[KEY_DENIED_PATHS].count))
+	/* A fragment's denials count too. Those of a file are for its author to decide on. */
+	vec_each(entry, &policy->values[KEY_DENIED_PATHS])
+		denies |= entry->origin->builtin && was_added(draft, KEY_EXTENDS);
+	if (!denies)
 		return;
 	draft_put(draft, KEY_TOLERATE, json_string(gap));
 	draft_remark(draft, "below lsm, a denial holds for the files that are there at the start");
@@ -286,7 +242,7 @@ int propose(struct draft *draft, struct evidence *evidence, struct error *error)
 	network_propose(draft, evidence, &proposal.start);
 	if (recompile(&proposal) < 0)
 		return -EINVAL;
-	close_stores(&proposal);
+	stores_close(draft, evidence, &proposal.start.rules, &proposal.now.rules, &proposal.opened);
 	tolerate_late_names(&proposal);
 	if (recompile(&proposal) < 0)
 		return -EINVAL;

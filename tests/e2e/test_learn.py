@@ -181,16 +181,16 @@ def test_a_private_answer_to_an_allowed_name_is_learned():
 def test_sockets_and_listeners(site):
     outside = site.out / "service.sock"
     script = f"""
-import os, socket
-own, path = socket.socket(socket.AF_UNIX), os.environ["TMPDIR"] + "/own"
-own.bind(path); own.listen()
-socket.socket(socket.AF_UNIX).connect(path)
+import socket
+own = socket.socket(socket.AF_UNIX)
+own.bind("own.sock"); own.listen()
+socket.socket(socket.AF_UNIX).connect("own.sock")
 socket.socket(socket.AF_UNIX).connect("{outside}")
 socket.socket().bind(("0.0.0.0", 20073))
 socket.socket().bind(("127.0.0.1", 20074))
 """
     with serving(str(outside), lambda *_: None, socket.SOCK_STREAM):
-        learn(site, "python3", "-IS", "-c", script)
+        learn(site, "python3", "-IS", "-c", script, options=["-p", "workspace"])
     assert learned(site)["network"] == {
         "enabled": True,
         "listenPorts": [20073],
@@ -238,10 +238,22 @@ def test_an_earlier_result_is_extended(site):
 
     parent = site.file("parent.json", '{"version": 1}')
     events = site.root / "copy.jsonl"
-    options = ["-p", parent, "-p", path, "-r", "../out/c", "--events", events]
+    options = [
+        "-p",
+        parent,
+        "-p",
+        path,
+        "-r",
+        "../out/c",
+        "--events",
+        events,
+        "-m",
+        "1G",
+    ]
     learn(site, "cat", first, second, third, options=options)
     assert learned(site) == edited | {
         "extends": ["base", "./parent.json"],
+        "resources": {"maxExecutionTime": "10m", "maxMemory": "1G"},
         "filesystem": {"readOnlyPaths": [str(first), str(third), str(second)]},
     }
     assert path.stat().st_mode & 0o777 == 0o640

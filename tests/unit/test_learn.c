@@ -115,6 +115,7 @@ static void paths_are_as_narrow_as_is_readable(void **state)
 		  { "file.create %/home/.tool", "file.create %/home/.tool/f" },
 		  WRITES("'~/.tool'"),
 		  "has to exist" },
+		{ "", { "file.write %/d/#4711" }, WRITES("'%/d'") },
 		{ "", { "file.create %/tmp/x" }, WRITES("'%/tmp'"), "shared with other programs" },
 	};
 
@@ -183,6 +184,16 @@ static void credentials_stay_closed(void **state)
 		  "'tolerate': ['late-deny'], 'filesystem': {'readOnlyPaths': ['/srv/none'], "
 		  "'deniedPaths': ['/srv/none/.env']}",
 		  "a credential store" },
+		{ "",
+		  { "file.read %/suite" },
+		  "'tolerate': ['late-deny'], 'filesystem': {'readOnlyPaths': ['%/suite'], "
+		  "'deniedPaths': ['%/suite/*.key']}",
+		  "kept closed" },
+		{ "",
+		  { "file.read %/suite", "file.read %/suite/used" },
+		  "'tolerate': ['late-deny'], 'filesystem': {'readOnlyPaths': ['%/suite'], "
+		  "'deniedPaths': ['%/suite/a.key', '%/suite/b.key', '%/suite/c.key']}",
+		  "kept closed" },
 		{ "", { "file.create %/public/t.key" }, WRITES("'%/public'"), "command makes it" },
 		{ "", { "net.unix /run/docker.sock" }, "", "all of your rights" },
 		{ "", { "net.connect 169.254.169.254:80" }, "", "metadata service" },
@@ -190,6 +201,9 @@ static void credentials_stay_closed(void **state)
 
 	put_file("keys/deep/a\xff?b.pem",
 		 "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----");
+	put_file("suite/a.key", "");
+	put_file("suite/b.key", "");
+	put_file("suite/c.key", "");
 	put_file("public/ca.pem", "-----BEGIN CERTIFICATE-----\n");
 	each(row, rows) check_row(row, *state);
 }

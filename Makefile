@@ -175,4 +175,4 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKEL
 		{ cat $@.log; exit 1; }
 	@touch $@
 
--include $(wildcard build/bpf/*.d build/*/*/*.d build/*/*/*/*.d build/obj/tests/e2e/programs/*.d)
+-include $(wildcard build/bpf/*.d $(foreach kind,obj sanitized,$(addprefix build/$(kind)/,*/*.d */*/*.d */*/*/*.d)))

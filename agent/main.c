@@ -21,9 +21,11 @@ static const struct command commands[] = {
 	{ "agent", command_agent, "run the host's daemon" },
 	{ "attach", command_attach, "confine a service or a container that is running" },
 	{ "detach", command_detach, "stop confining it" },
+	{ "confines", command_confines, "ask whether the daemon is going to confine a unit" },
 	{ "ps", command_ps, "list the daemon's sandboxes" },
 	{ "kill", command_kill, "end a sandbox" },
 	{ "reload", command_reload, "have the daemon reread its config and policies" },
+	{ "watch", command_watch, "print the daemon's audit records as they happen" },
 	{ "--version", command_version, "print the version" },
 	{ 0 },
 };

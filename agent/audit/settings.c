@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/un.h>
 
@@ -91,23 +90,13 @@ static int set_path(struct receiver *receiver, const char *path, struct error *e
 /* A name would have to be looked up, and the agent waits for nobody. */
 static int set_address(struct receiver *receiver, const char *text, struct error *error)
 {
-	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)&receiver->address;
-	struct sockaddr_in *v4 = (struct sockaddr_in *)&receiver->address;
 	struct range range;
-	uint16_t port;
 
 	if (strchr(text, '/') || range_parse(text, &range, error) < 0)
 		return fail(error, -EINVAL,
 			    "needs an IP address and not a name, such as 192.0.2.7:514");
-	port = htons(range.endpoint.port ? range.endpoint.port : SYSLOG_PORT);
-	if (endpoint_is_ipv4(&range.endpoint)) {
-		*v4 = (struct sockaddr_in){ AF_INET, port, { range.endpoint.address[3] } };
-		receiver->address_size = sizeof(*v4);
-	} else {
-		*v6 = (struct sockaddr_in6){ AF_INET6, port };
-		memcpy(&v6->sin6_addr, range.endpoint.address, sizeof(v6->sin6_addr));
-		receiver->address_size = sizeof(*v6);
-	}
+	range.endpoint.port = range.endpoint.port ?: SYSLOG_PORT;
+	receiver->address_size = endpoint_to_socket(&range.endpoint, &receiver->address);
 	return 0;
 }
 

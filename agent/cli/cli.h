@@ -34,9 +34,11 @@ int command_audit(int argc, char **argv);
 int command_agent(int argc, char **argv);
 int command_attach(int argc, char **argv);
 int command_detach(int argc, char **argv);
+int command_confines(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_reload(int argc, char **argv);
+int command_watch(int argc, char **argv);
 
 /* Prints a line with nothing in it that could drive a terminal. */
 void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,4 +1,4 @@
-/* pinfold ps, kill, detach and reload: one request each to the daemon. */
+/* pinfold ps, kill, detach, confines and reload: one request each to the daemon. */
 #include <pwd.h>
 #include <string.h>
 
@@ -131,6 +131,17 @@ int command_detach(int argc, char **argv)
 		"confined again at the agent's next start or reload.\n\nExample: sudo pinfold detach 7f3a9c1e04b2");
 
 	return status >= 0 ? status : ask("detach", argv[optind], NULL);
+}
+
+int command_confines(int argc, char **argv)
+{
+	int status = parse(
+		argc, argv, 1, NULL,
+		"Usage: pinfold confines UNIT\n\n"
+		"Succeeds if the agent runs, and its config has this unit as a workload that is not only\n"
+		"observed. pinfold-confines@.service asks this.\n\nExample: sudo pinfold confines nginx.service");
+
+	return status >= 0 ? status : ask("confines", argv[optind], NULL);
 }
 
 int command_reload(int argc, char **argv)

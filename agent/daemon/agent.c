@@ -74,6 +74,7 @@ static void on_tick(void *owner)
 	if (agent->host_wide) {
 		workloads_receive(agent);
 		clients_tick(agent);
+		metrics_tick(agent);
 	}
 }
 
@@ -112,6 +113,8 @@ void agent_close(struct agent *agent)
 	rundir_remove(&agent->rundir);
 	kernel_close(agent->kernel);
 	tracers_free(&agent->tracers);
+	metrics_stop(agent);
+	metrics_free(&agent->metrics);
 	journal_free(&agent->journal);
 	log_close(&agent->log);
 	json_decref(agent->proofs);

@@ -4,6 +4,7 @@
 #include "daemon/config.h"
 #include "daemon/journal.h"
 #include "daemon/loop.h"
+#include "daemon/metrics.h"
 #include "daemon/rundir.h"
 #include "daemon/tracer.h"
 #include "kernel/controllers.h"
@@ -34,6 +35,7 @@ struct agent {
 
 	struct log log;
 	struct journal journal; /* for records that belong to no sandbox */
+	struct metrics metrics;
 	VEC(struct requester *) clients;
 	VEC(struct session *) sessions;
 	struct tracers tracers;

@@ -205,6 +205,21 @@ static int read_workloads(struct config *config, const json_t *list, struct erro
 	return 0;
 }
 
+static int read_metrics(struct config *config, const json_t *value, struct error *error)
+{
+	const char *text = json_get_text(value, "listen");
+	struct range range;
+
+	if (check_keys(value, KNOWN("listen"), error) < 0)
+		return -EINVAL;
+	if (!text || strchr(text, '/') || range_parse(text, &range, error) < 0 ||
+	    !range.endpoint.port)
+		return fail(error, -EINVAL,
+			    "listen must be an IP address and a port, such as \"127.0.0.1:9464\"");
+	config->metrics = range.endpoint;
+	return 0;
+}
+
 static int read_unsupported(struct config *config, const json_t *value, struct error *error)
 {
 	return fail(error, -ENOTSUP, "not supported by this version of pinfold");
@@ -216,7 +231,7 @@ static const struct {
 } sections[] = {
 	{ "version", read_version },	    { "minLevel", read_min_level },
 	{ "baseline", read_baseline },	    { "quotas", read_quotas },
-	{ "workloads", read_workloads },    { "metrics", read_unsupported },
+	{ "workloads", read_workloads },    { "metrics", read_metrics },
 	{ "escalation", read_unsupported }, { "tools", read_unsupported },
 };
 

@@ -23,6 +23,7 @@ struct config {
 	VEC(struct workload) workloads;
 	struct rules patterns; /* of cgroups; a rule's `descriptor` is the index of its workload */
 	struct log_settings audit;
+	struct endpoint metrics; /* port 0 for none */
 };
 
 /* With `path` NULL, the host's file if there is one. */

@@ -110,6 +110,7 @@ static int write_records(struct journal *journal, const json_t *records)
 	AUTO_FREE char *lines = NULL;
 	int code = log_append(journal->log, records, &lines);
 
+	journal->refused = code < 0;
 	journal->listener(journal->owner, records, lines);
 	return code < 0 ? fail_code(&journal->problem, code, "cannot write the audit log %s",
 				    journal->log->path)

@@ -21,6 +21,7 @@ struct journal {
 	bool last_is_denial; /* rather than an access that is audited */
 	uint64_t denials;
 	uint64_t lost;
+	bool refused; /* the log could not take the last records */
 	struct error problem;
 };
 

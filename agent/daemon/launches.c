@@ -10,6 +10,7 @@
 #include "base/places.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "daemon/session.h"
 
 #define ID_LENGTH 12
@@ -181,6 +182,9 @@ int session_admit(struct requester *client, struct request *request)
 		code = session_log(session, RECORD_TOOL_START, TAKE(session->start),
 				   &request->error);
 	session->tool = code < 0 ? 0 : pid;
+	if (session->tool)
+		metrics_count_launch(&client->agent->metrics,
+				     monotonic_ms() - client->connected_ms);
 	return code;
 }
 

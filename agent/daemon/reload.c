@@ -121,6 +121,17 @@ static int reopen_log(struct agent *agent, const struct config *config, struct e
 	return 0;
 }
 
+static int reopen_outputs(struct agent *agent, const struct config *config, struct error *error)
+{
+	int code =
+		metrics_listen(agent, &config->metrics, error) ?: reopen_log(agent, config, error);
+	struct error ignored;
+
+	if (code < 0)
+		metrics_listen(agent, &agent->config->metrics, &ignored);
+	return code;
+}
+
 int agent_reload(struct agent *agent, json_t *report, struct error *error)
 {
 	CLEANUP(config_free) struct config config = { 0 };
@@ -131,7 +142,8 @@ int agent_reload(struct agent *agent, json_t *report, struct error *error)
 		code = fail(error, -ENOTSUP, "minLevel is %s, and this host gives %s",
 			    level_names[config.min_level], level_names[agent->level]);
 	if (code < 0 || add_configured(&list, agent, &config, error) < 0 ||
-	    add_attached(&list, agent, &config, error) < 0 || reopen_log(agent, &config, error) < 0)
+	    add_attached(&list, agent, &config, error) < 0 ||
+	    reopen_outputs(agent, &config, error) < 0)
 		return fail_within(error, -EINVAL, "nothing was changed");
 	SWAP(config, *agent->config);
 	journal_add(&agent->journal, RECORD_POLICY_CHANGED,

@@ -145,6 +145,21 @@ static int trace_calls(struct requester *client, struct request *request)
 			    client->peer.uid, request->body, &request->error);
 }
 
+/* The unit has no cgroup yet, so only an entry that covers it in any slice can vouch for it. */
+static int vouch_for_unit(struct requester *client, struct request *request)
+{
+	const char *unit = json_get_text(request->body, "id") ?: "";
+	AUTO_FREE char *cgroup = format_text("/pinfold-any.slice/%s", unit);
+	const struct workload *workload = config_match(client->agent->config, cgroup);
+
+	if (!workload)
+		return fail(&request->error, -ENOENT,
+			    "the agent's config has no workload with the unit \"%.256s\"", unit);
+	return policy_observes(&workload->policy)
+		       ? fail(&request->error, -EPERM, "%.256s is only observed", unit)
+		       : 0;
+}
+
 enum access {
 	FOR_ANY,
 	FOR_DAEMON,
@@ -171,6 +186,7 @@ static const struct {
 	{ "trace", STAGE_NEW, FOR_DAEMON, trace_calls },
 	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
 	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
+	{ "confines", STAGE_NEW, FOR_DAEMON_AND_ROOT, vouch_for_unit },
 	{ "reload", STAGE_NEW, FOR_DAEMON_AND_ROOT, workloads_reload },
 };
 

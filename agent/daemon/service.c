@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "daemon/workloads.h"
 
 #define HEARTBEAT_MS 1000
@@ -159,6 +160,29 @@ static void raise_descriptor_limit(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
+/* The bpffs would be mounted in that namespace only, and the pins would go with it. */
+static bool is_unit_with_own_mounts(void)
+{
+	struct stat own, of_systemd;
+	int64_t started;
+
+	return parse_integer(getenv("SYSTEMD_EXEC_PID") ?: "", 1, INT32_MAX, &started) == 0 &&
+	       started == getpid() && stat("/proc/self/ns/mnt", &own) == 0 &&
+	       (stat("/proc/1/ns/mnt", &of_systemd) < 0 || own.st_ino != of_systemd.st_ino);
+}
+
+/* Any user can take a port, which must not keep the agent from starting. */
+static void serve_metrics(struct agent *agent)
+{
+	struct error error;
+
+	if (metrics_listen(agent, &agent->config->metrics, &error) < 0) {
+		AUTO_FREE char *line = format_text("%s; the agent keeps trying", error.text);
+
+		agent->warn(line);
+	}
+}
+
 static int start(struct service *service, struct error *error)
 {
 	AUTO_FREE char *directory = format_text("%s.d", service->socket_path);
@@ -167,6 +191,10 @@ static int start(struct service *service, struct error *error)
 
 	if (geteuid() != 0)
 		return fail(error, -EPERM, "the agent has to run as root");
+	if (is_unit_with_own_mounts())
+		return fail(
+			error, -ENOTSUP,
+			"systemd has started the agent in a private mount namespace, where its end would free every sandbox; take ProtectSystem=, PrivateTmp= and the like out of its unit");
 	raise_descriptor_limit();
 	code = loop_open(&agent->loop) ?: watch_signals(service);
 	if (code < 0)
@@ -179,6 +207,7 @@ static int start(struct service *service, struct error *error)
 		    json_pack("{ss si sI}", "level", level_names[agent->level], "pid", getpid(),
 			      "adopted", (json_int_t)agent->sessions.count));
 	journal_flush(&agent->journal);
+	serve_metrics(agent);
 	return workloads_start(agent, error) ?: listen_for_clients(service, error);
 }
 

@@ -27,6 +27,7 @@ static void on_written(void *owner, const json_t *records, const char *lines)
 {
 	struct session *session = owner;
 
+	metrics_count(&session->agent->metrics, &session->journal, session->owner, records);
 	outlet_write(&session->copy, records, lines);
 	clients_show(session->agent, session->owner, records, lines);
 }

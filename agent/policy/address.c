@@ -65,6 +65,22 @@ struct endpoint endpoint_as_destination(struct endpoint endpoint)
 	return endpoint;
 }
 
+socklen_t endpoint_to_socket(const struct endpoint *endpoint, struct sockaddr_storage *address)
+{
+	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)address;
+	struct sockaddr_in *v4 = (struct sockaddr_in *)address;
+
+	if (endpoint_is_ipv4(endpoint)) {
+		*v4 = (struct sockaddr_in){ AF_INET,
+					    htons(endpoint->port),
+					    { endpoint->address[3] } };
+		return sizeof(*v4);
+	}
+	*v6 = (struct sockaddr_in6){ AF_INET6, htons(endpoint->port) };
+	memcpy(&v6->sin6_addr, endpoint->address, sizeof(v6->sin6_addr));
+	return sizeof(*v6);
+}
+
 char *address_to_text(const struct endpoint *endpoint)
 {
 	char text[INET6_ADDRSTRLEN];

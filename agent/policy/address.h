@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
 
 #include "base/error.h"
 #include "layout.h"
@@ -31,6 +32,9 @@ bool endpoint_is_private(const struct endpoint *endpoint);
 struct endpoint endpoint_as_destination(struct endpoint endpoint);
 char *address_to_text(const struct endpoint *endpoint); /* without the port */
 char *endpoint_to_text(const struct endpoint *endpoint);
+
+/* Returns the size of the address. */
+socklen_t endpoint_to_socket(const struct endpoint *endpoint, struct sockaddr_storage *address);
 
 #define DOMAIN_MAX 253
 

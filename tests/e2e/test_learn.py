@@ -1,4 +1,4 @@
-"""`learn` on real commands: the policy is short, the work repeats, the rest is closed."""
+"""`learn` on real commands: the policy is short, work repeats, the rest is closed."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import host
+from daemon import Daemon
 from harness import Running, Site, read_records
 from net_lab import NetSite, dnsmasq, serving, web_server
 
@@ -107,6 +108,16 @@ def test_each_kind_of_access_is_learned(logging_site):
     assert result.stdout == "ran\nrepeated\n"
     assert [denial["target"] for denial in result.denials] == [str(unrelated)]
     assert site.bare("cat", unrelated).stdout == "data\n"
+
+
+@on_host
+def test_an_ordinary_user_learns_through_the_daemon():
+    with Daemon() as daemon:
+        site = daemon.site(host.ORDINARY_UID)
+        settings = site.file("home/.toolrc")
+        learn(site, "cat", settings)
+        assert learned(site)["filesystem"] == {"readOnlyPaths": ["~/.toolrc"]}
+        assert_repeats(site, "cat", settings)
 
 
 @on_host
@@ -313,7 +324,7 @@ def agent_of(process):
 
 @on_host
 def test_lost_events_are_reported(site):
-    # Long names fill the ring buffer in few events, and one name's events share a record.
+    # Long names fill the ring buffer in few events, which share one record.
     busy = site.file("out/" + "/".join(["d" * 200] * 15))
     last = site.file("out/last")
     script = f"""

@@ -26,6 +26,10 @@ static const struct command commands[] = {
 	{ "kill", command_kill, "end a sandbox" },
 	{ "reload", command_reload, "have the daemon reread its config and policies" },
 	{ "watch", command_watch, "print the daemon's audit records as they happen" },
+	{ "requests", command_requests, "list what sandboxes are asking for" },
+	{ "approve", command_approve, "grant a request for a time" },
+	{ "reject", command_reject, "refuse a request" },
+	{ "revoke", command_revoke, "end a grant early" },
 	{ "--version", command_version, "print the version" },
 	{ 0 },
 };

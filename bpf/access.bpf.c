@@ -80,7 +80,7 @@ __noinline int access_judge(__u64 key, struct access *access, __u32 watching)
 	if (!refusal && !(flags & SANDBOX_OBSERVES) && access->operation == OP_FILE_METADATA &&
 	    is_shared_device(&access->path))
 		refusal = REFUSAL_DEFAULT;
-	if (refusal)
+	if (refusal && !(access->details & DETAIL_QUIET))
 		report(key, access, SOURCE_BPF_LSM | (watching ? EVENT_ALLOWED << 8 : 0), refusal,
 		       refusal & REFUSAL_DESTINATION ? to.restricted_at : path.restricted_at);
 	return refusal;

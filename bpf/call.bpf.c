@@ -203,6 +203,12 @@ static __always_inline bool call_names_files(void)
 	return shape && (shape->directory[0] || shape->name[0]);
 }
 
+/* What io_uring does for a task, for one, is no syscall that could be made again. */
+__noinline int call_can_restart(void)
+{
+	return call_names_files();
+}
+
 /* Below `lsm`, what the watched rules refuse can only be picked out from all that succeeds. */
 static __always_inline int report_success(long result)
 {

@@ -102,6 +102,19 @@ int is_launcher(__u64 key);
 int access_judge(__u64 key, struct access *access, __u32 watching);
 int access_report(__u64 key, struct access *access, __u32 source, __u32 flags);
 
+/* grant.bpf.c */
+enum answer {
+	ANSWER_DENY,
+	ANSWER_ALLOW,
+	ANSWER_RESTART,
+	ANSWER_WAIT, /* restart, unless a signal's handler interrupts the call */
+};
+
+int access_may_ask(__u64 key, struct access *access);
+int access_ask(__u64 key, struct access *access);
+__u64 endpoint_granted(__u64 key, struct endpoint *endpoint);
+int endpoint_report_grant(__u64 key, __u32 operation, struct endpoint *endpoint);
+
 /* metadata.bpf.c */
 extern const volatile bool setattr_has_idmap;
 
@@ -110,6 +123,7 @@ extern const volatile bool watching_calls; /* sys_exit will see each failure onc
 __u64 file_of_descriptor(__u32 fd);
 int call_mark_reported(void);
 int call_was_reported(void);
+int call_can_restart(void);
 int call_report(__u64 key, __u32 source, __u32 flags, __u32 error);
 
 /* Copies a hook's arguments, which turns its typed pointers into numbers. */

@@ -27,10 +27,33 @@
 	}                                                                                          \
 	struct access
 
+/* Whether no layer has a word against it, and the innermost only lacks a rule that allows it. */
+static __always_inline bool only_lacks_rule(__u64 key, struct access *access)
+{
+	bool lacks;
+
+	access->details |= DETAIL_QUIET;
+	lacks = access_judge(key, access, false) == REFUSAL_DEFAULT &&
+		!access_enforce(next_layer(key), access);
+	access->details &= ~DETAIL_QUIET;
+	return lacks;
+}
+
 static __always_inline int enforce(__u64 key, struct access *access)
 {
-	__u32 refusal = access_enforce(key, access);
+	__u32 refusal;
 
+	if (host_wide && access_may_ask(key, access) && only_lacks_rule(key, access)) {
+		enum answer answer = access_ask(key, access);
+
+		if (answer == ANSWER_ALLOW) {
+			/* The layers around may be watching. */
+			return access_enforce(next_layer(key), access) ? -EACCES : 0;
+		}
+		if (answer != ANSWER_DENY)
+			return answer == ANSWER_WAIT ? -ERESTARTSYS : -ERESTARTNOINTR;
+	}
+	refusal = access_enforce(key, access);
 	if (!refusal)
 		return 0;
 	call_mark_reported();
@@ -77,6 +100,8 @@ static __always_inline struct access opening(const __u64 *args)
 		access.operation = OP_PROCESS_EXEC;
 		access.details = DETAIL_MAPPING;
 	}
+	if (host_wide && READ(file, f_mode) & FMODE_CREATED)
+		access.details |= DETAIL_CREATED;
 	return access;
 }
 

@@ -9,6 +9,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct qstr {
+	__u32 hash;
 	__u32 len;
 	const char *name;
 };
@@ -191,6 +192,7 @@ struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
 	int tgid;
+	unsigned int ptrace;
 	__u64 start_time;
 	struct task_struct *group_leader;
 	char comm[16];
@@ -217,6 +219,8 @@ struct task_struct {
 #define DEVPTS_SUPER_MAGIC 0x1cd1
 #define PROT_EXEC 0x4
 #define RENAME_EXCHANGE 0x2
+#define ERESTARTSYS 512
+#define ERESTARTNOINTR 513
 #define AT_FDCWD (-100)
 #define F_SETOWN 8
 #define F_SETOWN_EX 15

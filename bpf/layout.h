@@ -51,6 +51,28 @@ struct arrival {
 	__u64 pid;
 };
 
+#define GRANT_PATH_MAX 1024
+#define HEARTBEAT_KEY 0
+
+/* A decision on a request, which holds until a time of CLOCK_BOOTTIME. */
+struct decision {
+	__u64 until;
+	__u64 request;
+	__u64 allows;
+};
+
+struct grant_path {
+	__u64 sandbox;
+	__u64 operation;
+	char names[GRANT_PATH_MAX]; /* as in a part of an event, and then zeros */
+};
+
+struct grant_endpoint {
+	__u64 sandbox;
+	__u32 address[4];
+	__u64 port; /* 0 for any */
+};
+
 #define DNS_PORT 53
 
 /* What the cgroup programs know of their sandbox. It is kept with the cgroup, under its id. */
@@ -138,6 +160,8 @@ enum event_flag {
 	EVENT_INFERRED = 1 << 0, /* the call failed, but the kernel does not say who refused it */
 	EVENT_NO_PROCESS = 1 << 1,
 	EVENT_ALLOWED = 1 << 2, /* it went through, and the watched rules may have a word on it */
+	EVENT_ASKS = 1 << 6,	/* not a denial: a person may be able to grant it */
+	EVENT_GRANTED = 1 << 7, /* it went through under a grant */
 };
 
 enum event_part {
@@ -171,6 +195,13 @@ struct event {
 			__u32 restricted_at;
 		} path;
 		struct endpoint endpoint;
+		struct {
+			struct endpoint endpoint;
+			__u32 thread; /* that is held, or 0 */
+			__u64 since;
+			__u64 request;
+			__u32 repeated; /* this call has asked before */
+		} asking;
 		struct {
 			__u32 family;
 			__u32 type;

@@ -20,7 +20,8 @@ __noinline int endpoint_listed(__u64 key, __u32 list, struct endpoint *endpoint)
 __noinline int endpoint_allowed(__u64 key, struct endpoint *endpoint)
 {
 	return endpoint_listed(key, NETWORK_ALLOWED, endpoint) ||
-	       (endpoint_listed(key, NETWORK_LEARNED, endpoint) &&
+	       ((endpoint_listed(key, NETWORK_LEARNED, endpoint) ||
+		 (host_wide && endpoint_granted(key, endpoint))) &&
 		!endpoint_listed(key, NETWORK_LEARNED_DENIED, endpoint));
 }
 
@@ -228,6 +229,8 @@ static __always_inline int judge(struct bpf_sock_addr *call, int family, enum op
 	if (attachment()->observes && reach == REACH_ALLOWED &&
 	    needs_rule(call, key, &flow, operation))
 		endpoint_refuse(key, operation, &flow.to, EVENT_ALLOWED);
+	if (host_wide && reach == REACH_ALLOWED && !is_route_query(key, &flow, operation))
+		endpoint_report_grant(key, operation, &flow.to);
 	/* For a bound socket, the kernel would read the unspecified address as that socket's own.
 	 */
 	set_endpoint(call, family, &flow.to);

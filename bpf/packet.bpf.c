@@ -161,7 +161,11 @@ static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struc
 		return socket;
 	if (!unjudged)
 		flow->to = peer_of(socket, is_ipv4(&flow->to));
-	return judge_flow(packet, key, flow) != REACH_REFUSED;
+	if (judge_flow(packet, key, flow) == REACH_REFUSED)
+		return false;
+	if (host_wide && flow->protocol == IPPROTO_UDP)
+		endpoint_report_grant(key, OP_NET_SEND, &flow->to);
+	return true;
 }
 
 static __always_inline const struct socket_state *sender_state(struct __sk_buff *packet)

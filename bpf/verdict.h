@@ -96,6 +96,9 @@ enum detail {
 	DETAIL_PARENT_ONLY = 1 << 4, /* the path is that of the directory; the name is not known */
 	DETAIL_ABSTRACT = 1 << 5,    /* the name is that of an abstract socket */
 	DETAIL_RUNNING = 1 << 6,     /* only rules that list executables have a say */
+	/* These two never reach an event. */
+	DETAIL_QUIET = 1 << 8,	 /* a refusal is not to be reported */
+	DETAIL_CREATED = 1 << 9, /* the call that opens the file has just made it */
 };
 
 enum refusal {

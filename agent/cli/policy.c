@@ -146,8 +146,7 @@ static int policy_check(int argc, char **argv)
 		return status;
 	if (setup_load_policy(&setup, true) < 0)
 		return complain(EXIT_USAGE, "%s", setup.error.text);
-	refused = policy_check_supported(&setup.policy, &refusal) < 0 ||
-		  context_apply_policy(&setup.context, &setup.policy, &refusal) < 0;
+	refused = context_apply_policy(&setup.context, &setup.policy, &refusal) < 0;
 	if (setup_compile(&setup, FOR_CHECKING) < 0)
 		return complain(EXIT_USAGE, "%s", setup.error.text);
 	if (refused || setup_find_level(&setup) < 0 || setup_plan(&setup, true) < 0)

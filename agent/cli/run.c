@@ -64,7 +64,6 @@ static int keep_descriptors(struct setup *setup)
 int run_prepare(struct setup *setup, int *events)
 {
 	if (setup_load_policy(setup, true) < 0 ||
-	    policy_check_supported(&setup->policy, &setup->error) < 0 ||
 	    context_apply_policy(&setup->context, &setup->policy, &setup->error) < 0 ||
 	    keep_descriptors(setup) < 0 || setup_compile(setup, FOR_LAUNCHING) < 0 ||
 	    setup_find_level(setup) < 0 || setup_plan(setup, false) < 0 ||

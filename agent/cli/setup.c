@@ -23,6 +23,7 @@ void setup_free(struct setup *setup)
 	json_decref(setup->greeting);
 	rules_free(&setup->rules);
 	watched_free(&setup->watched);
+	rules_free(&setup->askable.rules);
 	json_decref(setup->policy_hash);
 	policy_free(&setup->policy);
 	terms_free(&setup->terms);
@@ -66,6 +67,10 @@ int setup_compile(struct setup *setup, enum purpose purpose)
 				      purpose == FOR_EXPLAINING ? NULL : &setup->watched,
 				      &setup->policy, host->baseline_json ? &host->baseline : NULL,
 				      &setup->context, &setup->error);
+	if (code == 0)
+		code = resolve_askable(&setup->askable, &setup->policy,
+				       host->baseline_json ? &host->baseline : NULL,
+				       &setup->context, &setup->error);
 	if (code < 0)
 		return code;
 	if (purpose == FOR_LAUNCHING) {
@@ -151,6 +156,7 @@ int setup_find_level(struct setup *setup)
 			&setup->error, -ENOTSUP,
 			"nothing can be observed at level rootless, which has no log of denials; run as root, or start the agent");
 	setup->plan.level = (enum level)level;
+	setup->plan.daemon = !setup->embedded.pid;
 	limits_from_json(setup->plan.cgroup_limits,
 			 json_object_get(setup->greeting, "cgroupLimits"));
 	return 0;
@@ -161,6 +167,7 @@ int setup_plan(struct setup *setup, bool dry)
 	setup->plan.policy = &setup->policy;
 	setup->plan.context = &setup->context;
 	setup->plan.rules = &setup->rules;
+	setup->plan.askable = &setup->askable;
 	setup->plan.tolerance = setup->options.tolerance;
 	return plan_make(&setup->plan, dry, &setup->error);
 }

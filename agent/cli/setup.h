@@ -12,6 +12,7 @@ struct setup {
 	struct policy policy;
 	struct rules rules;
 	struct watched watched;
+	struct askable askable;
 	json_t *policy_hash; /* of the policy as it was written */
 	struct terms terms;
 	struct embedded_agent embedded;

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/places.h"
 #include "daemon/client.h"
+#include "daemon/escalation.h"
 #include "daemon/session.h"
 #include "daemon/workloads.h"
 
@@ -75,6 +76,7 @@ static void on_tick(void *owner)
 		workloads_receive(agent);
 		clients_tick(agent);
 		metrics_tick(agent);
+		helpers_tick(agent);
 	}
 }
 

@@ -17,6 +17,16 @@
 struct requester;
 struct session;
 
+/* A child of the daemon's: it holds `thread`, or with that 0 it notifies approvers. */
+struct helper {
+	pid_t pid;
+	pid_t thread;
+	uint64_t since; /* of the hold */
+	int64_t deadline_ms;
+	uint64_t key;
+	uid_t owner;
+};
+
 struct agent {
 	struct loop loop;
 	struct watch events;
@@ -38,6 +48,7 @@ struct agent {
 	struct metrics metrics;
 	VEC(struct requester *) clients;
 	VEC(struct session *) sessions;
+	VEC(struct helper) helpers;
 	struct tracers tracers;
 	bool arrivals; /* the kernel has news of workloads */
 };

@@ -100,21 +100,25 @@ int client_add(struct agent *agent, int socket)
 	return 0;
 }
 
-bool client_sees_all(const struct requester *client)
+bool client_in_group(const struct requester *client, gid_t group)
 {
-	gid_t readers = client->agent->config->audit.reader_group;
 	AUTO_FREE gid_t *groups = NULL;
 	socklen_t size = 0;
 
-	if (!client->peer.uid || readers == LOG_NO_GROUP)
-		return !client->peer.uid;
 	getsockopt(client->socket.fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
 	groups = zalloc(size + sizeof(*groups));
 	if (getsockopt(client->socket.fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
 		for (size_t i = 0; i < size / sizeof(*groups); i++)
-			if (groups[i] == readers)
+			if (groups[i] == group)
 				return true;
-	return client->peer.gid == readers;
+	return client->peer.gid == group;
+}
+
+bool client_sees_all(const struct requester *client)
+{
+	gid_t readers = client->agent->config->audit.reader_group;
+
+	return !client->peer.uid || (readers != LOG_NO_GROUP && client_in_group(client, readers));
 }
 
 struct session *client_find_session(const struct requester *client, struct request *request,

@@ -45,6 +45,8 @@ int client_add(struct agent *agent, int socket);
 /* Takes the reference to `reply`. A client that does not read its replies is hung up on. */
 void client_reply(const struct requester *client, json_t *reply);
 
+bool client_in_group(const struct requester *client, gid_t group);
+
 /* Root and the reader group see every user's sandboxes. */
 bool client_sees_all(const struct requester *client);
 

@@ -148,7 +148,7 @@ int workload_load_policy(struct policy *policy, const json_t *terms, struct erro
 	if (json_get_text(terms, "mode") &&
 	    policy_add_text(policy, KEY_MODE, json_get_text(terms, "mode"), origin, error) < 0)
 		return -EINVAL;
-	return policy_check_supported(policy, error);
+	return 0;
 }
 
 static int check_workload(const json_t *value, struct error *error)
@@ -225,14 +225,23 @@ static int read_unsupported(struct config *config, const json_t *value, struct e
 	return fail(error, -ENOTSUP, "not supported by this version of pinfold");
 }
 
+static int read_escalation(struct config *config, const json_t *value, struct error *error)
+{
+	return check_keys(value,
+			  KNOWN("approverGroup", "selfApproval", "notify", "notifyTimeout",
+				"requestTimeout"),
+			  error)
+		       ?: approval_parse(&config->approval, value, error);
+}
+
 static const struct {
 	const char *name;
 	int (*read)(struct config *config, const json_t *value, struct error *error);
 } sections[] = {
-	{ "version", read_version },	    { "minLevel", read_min_level },
-	{ "baseline", read_baseline },	    { "quotas", read_quotas },
-	{ "workloads", read_workloads },    { "metrics", read_metrics },
-	{ "escalation", read_unsupported }, { "tools", read_unsupported },
+	{ "version", read_version },	   { "minLevel", read_min_level },
+	{ "baseline", read_baseline },	   { "quotas", read_quotas },
+	{ "workloads", read_workloads },   { "metrics", read_metrics },
+	{ "escalation", read_escalation }, { "tools", read_unsupported },
 };
 
 static int read_sections(struct config *config, const json_t *root, struct error *error)
@@ -262,6 +271,7 @@ int config_load(struct config *config, const char *path, struct error *error)
 
 	*config = (struct config){ .named = path != NULL,
 				   .sandboxes_per_user = DEFAULT_SANDBOXES_PER_USER,
+				   .approval = approval_defaults,
 				   .audit = log_defaults };
 	if (!path && access(HOST_AGENT_CONFIG, F_OK) < 0 && errno == ENOENT)
 		return rules_compile(&config->patterns, error);
@@ -285,6 +295,7 @@ void config_free(struct config *config)
 	policy_free(&config->baseline);
 	json_decref(config->baseline_json);
 	free(config->baseline_name);
+	strings_free(&config->approval.notify);
 	free(config->path);
 	*config = (struct config){ 0 };
 }

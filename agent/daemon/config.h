@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/settings.h"
+#include "daemon/approval.h"
 #include "policy/gaps.h"
 #include "policy/rules.h"
 
@@ -24,6 +25,7 @@ struct config {
 	struct rules patterns; /* of cgroups; a rule's `descriptor` is the index of its workload */
 	struct log_settings audit;
 	struct endpoint metrics; /* port 0 for none */
+	struct approval approval;
 };
 
 /* With `path` NULL, the host's file if there is one. */

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "daemon/escalation.h"
 #include "daemon/session.h"
 
 #define BRIEF_MS 20
@@ -96,6 +97,7 @@ static void try_to_end(struct session *session, int patience_ms)
 	if (code == -EBUSY && agent->host_wide)
 		return;
 	log_last_events(session);
+	escalation_end(session);
 	if (session->tool)
 		log_end(session, session->outcome);
 	if (code == 0)
@@ -158,6 +160,7 @@ void session_tick(struct session *session)
 {
 	session_log_counts(session);
 	upstream_tick(session->resolver.upstream);
+	escalation_tick(session);
 	if (session->outcome)
 		try_to_end(session, 0);
 	else if (session->workload && cgroup_is_gone(&session->cgroup))

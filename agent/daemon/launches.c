@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/escalation.h"
 #include "daemon/session.h"
 
 #define ID_LENGTH 12
@@ -117,6 +118,7 @@ int session_create(struct requester *client, struct request *request)
 	session->client = client;
 	session->start = JSON_MEMBERS(request->body, "command", "directory", "directoryHex");
 	if (set_up(session, request) < 0) {
+		escalation_end(session);
 		controllers_remove(&session->controllers);
 		if (session->cgroup.path)
 			agent_remove_cgroup(client->agent, session->id, &session->cgroup,

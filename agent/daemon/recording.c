@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/process.h"
 #include "daemon/denials.h"
+#include "daemon/escalation.h"
 
 /* With this, a new daemon can tell which of the events that it finds are in the log already. */
 static void mark_place(struct session *session)
@@ -38,7 +39,13 @@ static int add_records(struct session *session, const struct event *event)
 	CLEANUP(denial_free) struct denial denial = { 0 };
 	int count = 0;
 
+	if (event->flags & EVENT_GRANTED) {
+		grant_on_event(session, event);
+		mark_place(session);
+		return 1;
+	}
 	if (read_event(session, event, &denial)) {
+		grant_on_denial(session, &denial);
 		add(session, &denial);
 		count++;
 	}
@@ -58,6 +65,10 @@ void session_on_event(struct session *session, const struct event *event, size_t
 	if (event->subject == SUBJECT_LOOKUP) {
 		resolver_note_asker(&session->resolver, event->endpoint.port,
 				    event_process(event) ?: json_null());
+		return;
+	}
+	if (event->flags & EVENT_ASKS) {
+		grant_on_event(session, event);
 		return;
 	}
 	size -= sizeof(event->time);

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/escalation.h"
 #include "daemon/session.h"
 #include "daemon/workloads.h"
 
@@ -184,6 +185,10 @@ static const struct {
 	{ "end", STAGE_NEW, FOR_DAEMON, end_sandbox },
 	{ "watch", STAGE_NEW, FOR_DAEMON, watch_records },
 	{ "trace", STAGE_NEW, FOR_DAEMON, trace_calls },
+	{ "requests", STAGE_NEW, FOR_DAEMON, decision_list },
+	{ "approve", STAGE_NEW, FOR_DAEMON, decision_approve },
+	{ "reject", STAGE_NEW, FOR_DAEMON, decision_reject },
+	{ "revoke", STAGE_NEW, FOR_DAEMON, decision_revoke },
 	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
 	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
 	{ "confines", STAGE_NEW, FOR_DAEMON_AND_ROOT, vouch_for_unit },

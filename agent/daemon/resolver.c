@@ -8,8 +8,10 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/escalation.h"
 
 #define MAX_ASKERS 1024
+#define DATAGRAM_HOLD_MS 3000
 #define MAX_BATCHES 32 /* of events: enough to empty the ring buffer */
 
 const struct resolver_file resolver_files[RESOLVER_FILE_COUNT] = {
@@ -24,6 +26,9 @@ struct lookup {
 	char *granted; /* whose rules apply: the question's name, or that less a search suffix */
 	json_t *process;
 	bool observing;
+	json_t *request; /* that it waits for, or is answered under */
+	int64_t arrived_ms;
+	int64_t hold_ends_ms;
 };
 
 static void lookup_free(struct lookup **lookup)
@@ -32,6 +37,7 @@ static void lookup_free(struct lookup **lookup)
 		return;
 	free((*lookup)->granted);
 	json_decref((*lookup)->process);
+	json_decref((*lookup)->request);
 	free(*lookup);
 }
 
@@ -81,16 +87,26 @@ static void observe_answer(const struct lookup *lookup, const struct endpoint *a
 		log_refusal(&trial, lookup->question.name, verdict.cause, address);
 }
 
+static int open_address(const struct lookup *lookup, const strings *chain, struct endpoint address)
+{
+	int code = learned_add(&lookup->resolver->learned, lookup->granted, chain, address);
+
+	return code == 0 && lookup->request
+		       ? grant_address(lookup->resolver->asking, lookup->request, address)
+		       : code;
+}
+
 /* Keeps the addresses that the sandbox may have, and opens them. Returns whether it kept all. */
 static bool sift(const struct lookup *lookup, struct answer *answer)
 {
-	struct learned *learned = &lookup->resolver->learned;
+	const struct rules *rules = lookup->request ? &lookup->resolver->asking->askable.rules
+						    : lookup->resolver->learned.rules;
 	size_t given = answer->count;
 	bool logged = false;
 
 	answer->count = 0;
 	vec_each(name, &answer->chain) {
-		struct verdict verdict = rules_judge_domain(learned->rules, *name, 0);
+		struct verdict verdict = rules_judge_domain(rules, *name, 0);
 
 		if (by_denial(verdict)) {
 			log_refusal(lookup, lookup->question.name, verdict.cause, NULL);
@@ -98,12 +114,12 @@ static bool sift(const struct lookup *lookup, struct answer *answer)
 		}
 	}
 	for (size_t i = 0; i < given; i++) {
-		struct verdict verdict = rules_judge_answer(learned->rules, answer->addresses[i]);
+		struct verdict verdict = rules_judge_answer(rules, answer->addresses[i]);
 
 		if (verdict.allowed && lookup->resolver->observed)
 			observe_answer(lookup, &answer->addresses[i]);
-		if (verdict.allowed && learned_add(learned, lookup->granted, &answer->chain,
-						   answer->addresses[i]) == 0)
+		if (verdict.allowed &&
+		    open_address(lookup, &answer->chain, answer->addresses[i]) == 0)
 			answer->addresses[answer->count++] = answer->addresses[i];
 		if (!verdict.allowed && !logged)
 			log_refusal(lookup, lookup->question.name, verdict.cause,
@@ -156,6 +172,25 @@ static void refuse_name(const struct lookup *lookup, const strings *stems, struc
 	log_refusal(lookup, name, cause, NULL);
 }
 
+/* A name that was refused is not asked for again with each search suffix. */
+static bool ask_a_person(struct lookup *lookup, const strings *stems)
+{
+	struct resolver *resolver = lookup->resolver;
+	struct denial denial = {
+		.operation = OP_NET_RESOLVE,
+		.target = lookup->question.name,
+		.process = json_is_object(lookup->process) ? lookup->process : NULL,
+	};
+
+	if (!resolver->asking || lookup->observing || !lookup->question.is_host_name)
+		return false;
+	vec_each(stem, stems)
+		if (!strcmp(*stem, resolver->last_refused ?: ""))
+			return false;
+	lookup->request = json_incref(escalation_ask(resolver->asking, &denial, true));
+	return lookup->request;
+}
+
 /* Returns whether to ask upstream, and logs a refusal unless it only moves a search along. */
 static bool judge(struct lookup *lookup)
 {
@@ -180,6 +215,8 @@ static bool judge(struct lookup *lookup)
 	}
 	if (verdict.allowed)
 		lookup->granted = copy_text(name);
+	else if (!by_denial(verdict) && !allowed_stem && ask_a_person(lookup, &stems))
+		return false;
 	else if (by_denial(verdict) || !allowed_stem)
 		refuse_name(lookup, &stems, verdict.cause);
 	/* A name of one label means nothing without a suffix. Any other is tried by itself too. */
@@ -219,6 +256,85 @@ static bool can_ask(struct resolver *resolver)
 	return resolver->upstream && resolver->pending < RESOLVER_MAX_PENDING;
 }
 
+/* Takes the look-up. */
+static void forward(struct lookup *lookup)
+{
+	struct resolver *resolver = lookup->resolver;
+
+	if (!can_ask(resolver)) {
+		reply(lookup, dns_reply(&lookup->question, ns_r_servfail, NULL));
+		lookup_free(&lookup);
+		return;
+	}
+	if (resolver->observed)
+		observe(lookup);
+	resolver->pending++;
+	upstream_ask(resolver->upstream, lookup->question.name, lookup->question.type, on_answer,
+		     lookup);
+}
+
+/* Takes a look-up that has a request, unless it is to go on waiting. */
+static bool settle(struct lookup *lookup)
+{
+	enum request_state state = request_state(lookup->request);
+	dns_message answer;
+
+	if (state == REQUEST_APPROVED) {
+		lookup->granted = copy_text(lookup->question.name);
+		grant_log_use(lookup->resolver->asking, lookup->request,
+			      &(struct denial){ .operation = OP_NET_RESOLVE,
+						.source = SOURCE_RESOLVER,
+						.target = lookup->granted,
+						.process = json_is_object(lookup->process)
+								   ? lookup->process
+								   : NULL });
+		forward(lookup);
+		return true;
+	}
+	if (state != REQUEST_OPEN || boot_ms() >= lookup->hold_ends_ms) {
+		refuse_name(lookup, &(strings){ 0 }, (struct cause){ RULE_DEFAULT, NULL });
+		answer = dns_reply(&lookup->question, ns_r_nxdomain, NULL);
+	} else if (lookup->client.datagram_socket >= 0 &&
+		   boot_ms() - lookup->arrived_ms >= DATAGRAM_HOLD_MS) {
+		/* glibc soon gives up on datagrams, but waits on a stream for as long as it takes.
+		 */
+		answer = dns_reply(&lookup->question, ns_r_noerror, NULL);
+		((HEADER *)answer.items)->tc = 1;
+	} else {
+		return false;
+	}
+	reply(lookup, answer);
+	lookup_free(&lookup);
+	return true;
+}
+
+void resolver_review(struct resolver *resolver)
+{
+	size_t kept = 0;
+
+	vec_each(lookup, &resolver->held)
+		if (!settle(*lookup))
+			resolver->held.items[kept++] = *lookup;
+	resolver->held.count = kept;
+}
+
+/* Takes the look-up. A client's retries share the hold of its first query. */
+static void hold(struct lookup *lookup)
+{
+	struct resolver *resolver = lookup->resolver;
+	json_t *own = request_own(lookup->request);
+
+	lookup->arrived_ms = boot_ms();
+	if (lookup->arrived_ms >= json_get_integer(own, "holdEndsMs"))
+		json_object_set_new(
+			own, "holdEndsMs",
+			json_integer(lookup->arrived_ms + resolver->asking->askable.hold_ms));
+	if (resolver->held.count < RESOLVER_MAX_PENDING)
+		lookup->hold_ends_ms = json_get_integer(own, "holdEndsMs");
+	if (!settle(lookup))
+		vec_push(&resolver->held, lookup);
+}
+
 static void on_query(void *owner, const struct client *client, const unsigned char *message,
 		     size_t size)
 {
@@ -229,20 +345,12 @@ static void on_query(void *owner, const struct client *client, const unsigned ch
 	/* Anyone on this host can reach the port, but only the sandbox gets an answer. */
 	if (!lookup->process || dns_read_question(&lookup->question, message, size) < 0)
 		return;
-	if (!judge(lookup)) {
-		/* On any other code a client would give up on its search list. */
+	if (judge(lookup))
+		forward(TAKE(lookup));
+	else if (lookup->request)
+		hold(TAKE(lookup));
+	else /* On any other code a client would give up on its search list. */
 		reply(lookup, dns_reply(&lookup->question, ns_r_nxdomain, NULL));
-	} else if (can_ask(resolver)) {
-		struct lookup *asked = TAKE(lookup);
-
-		if (resolver->observed)
-			observe(asked);
-		resolver->pending++;
-		upstream_ask(resolver->upstream, asked->question.name, asked->question.type,
-			     on_answer, asked);
-	} else {
-		reply(lookup, dns_reply(&lookup->question, ns_r_servfail, NULL));
-	}
 }
 
 void resolver_note_asker(struct resolver *resolver, uint16_t port, json_t *process)
@@ -282,8 +390,8 @@ int resolver_start(struct resolver *resolver, const struct vantage *caller, cons
 {
 	int code;
 
-	attachment->steers_all = resolver->learned.rules->domains.count > 0;
-	if (!rules_allow_domains(resolver->learned.rules))
+	attachment->steers_all = resolver->learned.rules->domains.count > 0 || resolver->asking;
+	if (!rules_allow_domains(resolver->learned.rules) && !resolver->asking)
 		return 0;
 	resolver->askers = json_object();
 	resolver->vantage = *caller;
@@ -299,6 +407,9 @@ int resolver_start(struct resolver *resolver, const struct vantage *caller, cons
 void resolver_stop(struct resolver *resolver)
 {
 	upstream_close(resolver->upstream);
+	vec_each(lookup, &resolver->held)
+		lookup_free(lookup);
+	free(resolver->held.items);
 	if (resolver->listener)
 		release_fd(&resolver->vantage.netns);
 	listener_close(resolver->listener);

@@ -23,6 +23,9 @@ struct resolver_file {
 
 extern const struct resolver_file resolver_files[RESOLVER_FILE_COUNT];
 
+struct lookup;
+struct session;
+
 struct resolver {
 	const struct loop *loop;
 	struct journal *journal;
@@ -35,6 +38,8 @@ struct resolver {
 	json_t *askers;		   /* the process behind each port that has sent a query */
 	char *last_refused;
 	int pending;
+	struct session *asking;	   /* NULL unless a person may grant it names */
+	VEC(struct lookup *) held; /* for a decision */
 };
 
 /*
@@ -44,6 +49,9 @@ struct resolver {
 int resolver_start(struct resolver *resolver, const struct vantage *caller, const json_t *request,
 		   struct attachment *attachment, struct error *error);
 void resolver_stop(struct resolver *resolver);
+
+/* Answers the held look-ups that have been decided on, or have waited long enough. */
+void resolver_review(struct resolver *resolver);
 
 /* Takes the reference to `process`, which is JSON's null if it is not known. */
 void resolver_note_asker(struct resolver *resolver, uint16_t port, json_t *process);

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "daemon/escalation.h"
 
 #define EMBEDDED_COPY_BYTES (64 << 20)
 #define DAEMON_COPY_BYTES (1 << 20)
@@ -78,6 +79,7 @@ void session_free(struct session **owner)
 	journal_free(&session->journal);
 	rules_free(&session->rules);
 	watched_free(&session->watched);
+	rules_free(&session->askable.rules);
 	filter_free(&session->filter);
 	json_decref(session->note);
 	json_decref(session->start);
@@ -133,6 +135,8 @@ static int start_resolver(struct session *session, const json_t *creation, pid_t
 					       &session->journal,
 					       { agent->kernel, &session->rules, session->key } };
 	session->resolver.observed = session->watched.observes ? &session->watched.observed : NULL;
+	if (session->askable.domains && rules_allow_domains(&session->askable.rules))
+		session->resolver.asking = session;
 	return resolver_start(&session->resolver, &vantage, creation, attachment, error);
 }
 
@@ -159,7 +163,8 @@ int session_confine(struct session *session, json_t *creation, pid_t inside, uin
 	if (session->workload)
 		wanted.flags |=
 			SANDBOX_ATTACHED | (session->watched.observes ? SANDBOX_OBSERVES : 0);
-	if (start_resolver(session, creation, inside, &wanted.attachment, error) < 0)
+	if (escalation_start(session, creation, error) < 0 ||
+	    start_resolver(session, creation, inside, &wanted.attachment, error) < 0)
 		return -EIO;
 	return kernel_confine(session->agent->kernel, &session->cgroup, &wanted, error);
 }

@@ -5,6 +5,7 @@
 #include "daemon/limits.h"
 #include "daemon/resolver.h"
 #include "kernel/census.h"
+#include "policy/askable.h"
 #include "policy/syscalls.h"
 #include "policy/watched.h"
 
@@ -25,6 +26,7 @@ struct session {
 
 	struct rules rules;
 	struct watched watched;
+	struct askable askable;
 	struct filter filter;
 	bool mounts; /* masks and read-only mounts refuse things too */
 	int landlock_abi;

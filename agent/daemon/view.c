@@ -59,6 +59,9 @@ static int find_gaps(json_t *gaps, const struct view *view, const struct policy 
 				       ?: raise_gap(gaps, policy, GAP_RUNNING,
 						    entry->origin->baseline,
 						    policy_keys[at_launch[i]].name, error);
+	if (code == 0 && (policy->values[KEY_ESCALATION_PATHS].count ||
+			  policy->values[KEY_ESCALATION_DOMAINS].count))
+		code = raise_gap(gaps, policy, GAP_ESCALATION, false, policy->id, error);
 	if (view->level == LEVEL_LSM)
 		return code;
 	if (code == 0 && !policy_observes(policy))

@@ -145,6 +145,10 @@ static void set_sizes(const struct kernel *kernel)
 	if (!options->host_wide) {
 		bpf_map__set_max_entries(kernel->skeleton->maps.arrivals, 1);
 		bpf_map__set_max_entries(kernel->skeleton->maps.launchers, 1);
+		bpf_map__set_max_entries(kernel->skeleton->maps.askers, 1);
+		bpf_map__set_max_entries(kernel->skeleton->maps.path_grants, 1);
+		bpf_map__set_max_entries(kernel->skeleton->maps.net_grants, 1);
+		bpf_map__set_max_entries(kernel->skeleton->maps.dismissals, 1);
 	}
 }
 

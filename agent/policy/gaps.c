@@ -80,6 +80,11 @@ const struct gap_info gap_table[GAP_COUNT] = {
 	[GAP_ATTACHED_FILES] = { "attached-files", "A running workload is attached",
 				 "only its IP network is confined: not its files, programs, unix sockets, signals or mounts, and it can leave its cgroup",
 				 "boot with bpf in the kernel's lsm= list", LEVEL_TRACE, false },
+	[GAP_ESCALATION] = { "escalation",
+			     "The policy has escalation, and the run has no daemon, is an attached workload, or has paths below lsm",
+			     "that is denied with no request, and nobody can approve it",
+			     "start `pinfold agent`, and for paths have bpf in the kernel's lsm= list",
+			     LEVEL_LSM, true },
 };
 
 int gap_find(const char *name)

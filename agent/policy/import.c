@@ -197,12 +197,6 @@ static int validate(struct import *import, struct error *error)
 	code = policy_parse(&policy, text, strlen(text), policy_add_origin(&policy, ""), error);
 	if (code < 0)
 		return fail_within(error, code, "cannot be expressed in a policy");
-	for (enum key key = 0; key < KEY_COUNT; key++)
-		if (policy_keys[key].unsupported && policy.values[key].count)
-			import_note(
-				import,
-				"%s: carried over, but this version of pinfold does not enforce it, and so refuses to run the policy",
-				policy_keys[key].name);
 	if (policy.values[KEY_DENIED_PATHS].count || policy.values[KEY_WRITE_DENIED_PATHS].count)
 		import_note(
 			import,

@@ -50,15 +50,11 @@ static int check_variable(const char *text, struct error *error)
 
 #define LIST(name, check)                                                                          \
 	{                                                                                          \
-		name, VALUE_TEXT, true, check, false                                               \
+		name, VALUE_TEXT, true, check                                                      \
 	}
 #define SCALAR(name, type)                                                                         \
 	{                                                                                          \
-		name, type, false, NULL, false                                                     \
-	}
-#define UNSUPPORTED(name, type, list, check)                                                       \
-	{                                                                                          \
-		name, type, list, check, true                                                      \
+		name, type, false, NULL                                                            \
 	}
 
 const struct key_info policy_keys[KEY_COUNT] = {
@@ -97,12 +93,10 @@ const struct key_info policy_keys[KEY_COUNT] = {
 	[KEY_MAX_MEMORY] = SCALAR("resources.maxMemory", VALUE_SIZE),
 	[KEY_MAX_PROCESSES] = SCALAR("resources.maxProcesses", VALUE_COUNT),
 	[KEY_MAX_EXECUTION_TIME] = SCALAR("resources.maxExecutionTime", VALUE_DURATION),
-	[KEY_ESCALATION_PATHS] = UNSUPPORTED("escalation.paths", VALUE_TEXT, true, pattern_check),
-	[KEY_ESCALATION_DOMAINS] =
-		UNSUPPORTED("escalation.domains", VALUE_TEXT, true, domain_check),
-	[KEY_ESCALATION_HOLD] = UNSUPPORTED("escalation.hold", VALUE_DURATION, false, NULL),
-	[KEY_ESCALATION_MAX_DURATION] =
-		UNSUPPORTED("escalation.maxDuration", VALUE_DURATION, false, NULL),
+	[KEY_ESCALATION_PATHS] = LIST("escalation.paths", pattern_check),
+	[KEY_ESCALATION_DOMAINS] = LIST("escalation.domains", domain_check),
+	[KEY_ESCALATION_HOLD] = SCALAR("escalation.hold", VALUE_DURATION),
+	[KEY_ESCALATION_MAX_DURATION] = SCALAR("escalation.maxDuration", VALUE_DURATION),
 };
 
 void policy_free(struct policy *policy)
@@ -154,20 +148,6 @@ int64_t policy_number(const struct policy *policy, enum key key)
 	return entry ? entry->number : 0;
 }
 
-int policy_check_supported(const struct policy *policy, struct error *error)
-{
-	for (enum key key = 0; key < KEY_COUNT; key++) {
-		const struct entry *entry = policy_scalar(policy, key);
-
-		if (entry && policy_keys[key].unsupported)
-			return fail(
-				error, -ENOTSUP,
-				"%s: %s is not enforced by this version of pinfold, so it cannot be used",
-				entry->origin->name, policy_keys[key].name);
-	}
-	return 0;
-}
-
 bool policy_observes(const struct policy *policy)
 {
 	const struct entry *mode = policy_scalar(policy, KEY_MODE);
@@ -182,5 +162,11 @@ int policy_check_baseline(const struct policy *policy, struct error *error)
 			error, -EINVAL,
 			"a baseline is always enforced and only takes away, so it cannot have %s",
 			policy_observes(policy) ? "mode \"observe\"" : policy_keys[KEY_USER].name);
-	return policy_check_supported(policy, error);
+	for (enum key key = KEY_ESCALATION_PATHS; key <= KEY_ESCALATION_MAX_DURATION; key++)
+		if (policy_scalar(policy, key))
+			return fail(
+				error, -EINVAL,
+				"what a baseline refuses cannot be granted, so it cannot have %s",
+				policy_keys[key].name);
+	return 0;
 }

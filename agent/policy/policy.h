@@ -73,7 +73,6 @@ struct key_info {
 	enum value_type type;
 	bool list;
 	int (*check)(const char *text, struct error *error);
-	bool unsupported; /* valid, but nothing enforces it, so it stops a launch */
 };
 
 extern const struct key_info policy_keys[KEY_COUNT];
@@ -118,9 +117,6 @@ int policy_add_text(struct policy *policy, enum key key, const char *text,
 /* The entry that decides a scalar key, or NULL. */
 const struct entry *policy_scalar(const struct policy *policy, enum key key);
 int64_t policy_number(const struct policy *policy, enum key key);
-
-/* Fails if the policy uses a key that nothing enforces. */
-int policy_check_supported(const struct policy *policy, struct error *error);
 
 bool policy_observes(const struct policy *policy);
 

@@ -75,6 +75,10 @@ static json_t *create_request(const struct launch *launch)
 	if (plan->level != LEVEL_ROOTLESS) {
 		json_object_set_new(request, "rules", rules_to_json(plan->rules));
 		json_object_set_new(request, "filter", filter_to_json(&plan->filter));
+		if (plan->asks_paths || plan->asks_domains)
+			json_object_set_new(request, "askable",
+					    askable_to_json(plan->askable, plan->asks_paths,
+							    plan->asks_domains));
 		if (watched_in_use(launch->watched))
 			json_object_set_new(request, "watched", watched_to_json(launch->watched));
 	}
@@ -140,9 +144,16 @@ static int start(struct keeper *keeper)
 {
 	const struct launch *launch = keeper->launch;
 	json_auto_t *request = create_request(launch);
-	int code = launch->plan->level == LEVEL_ROOTLESS
-			   ? 0
-			   : names_add_settings(request, launch->plan->rules, &keeper->problem);
+	int code =
+		launch->plan->level == LEVEL_ROOTLESS
+			? 0
+			: names_add_settings(
+				  request,
+				  launch->plan->asks_domains &&
+						  rules_allow_domains(&launch->plan->askable->rules)
+					  ? &launch->plan->askable->rules
+					  : launch->plan->rules,
+				  &keeper->problem);
 
 	if (code < 0)
 		return code;

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "policy/askable.h"
 #include "policy/watched.h"
 #include "sandbox/context.h"
 
@@ -12,3 +13,8 @@
 int resolve_layers(struct rules *rules, struct watched *watched, struct policy *policy,
 		   const struct policy *baseline, const struct context *context,
 		   struct error *error);
+
+/* Compiles the policy's `escalation`, less what its denials and the baseline refuse. */
+int resolve_askable(struct askable *askable, const struct policy *policy,
+		    const struct policy *baseline, const struct context *context,
+		    struct error *error);

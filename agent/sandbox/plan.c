@@ -320,6 +320,27 @@ static void plan_processes(struct plan *plan)
 	filter_from_policy(&plan->filter, plan->policy, closures);
 }
 
+/* Where terminals and shared memory are the host's, Landlock alone keeps the tool from them. */
+static bool would_open_devices(const struct plan *plan)
+{
+	vec_each(rule, &plan->askable->rules.paths)
+		if (rule->flags & (PATH_READ | PATH_WRITE) && !plan->private_shm &&
+		    (!strcmp(rule->prefix, "/") || path_within(rule->prefix, "/dev")))
+			return true;
+	return false;
+}
+
+static void plan_escalation(struct plan *plan)
+{
+	plan->asks_domains = plan->askable->domains && plan->daemon;
+	plan->asks_paths = plan->askable->paths && plan->daemon && plan->level == LEVEL_LSM &&
+			   !would_open_devices(plan);
+	if (!plan->asks_paths)
+		raise_for_key(plan, GAP_ESCALATION, KEY_ESCALATION_PATHS);
+	if (!plan->asks_domains)
+		raise_for_key(plan, GAP_ESCALATION, KEY_ESCALATION_DOMAINS);
+}
+
 int plan_make(struct plan *plan, bool dry, struct error *error)
 {
 	int code = prove_landlock(error);
@@ -336,6 +357,7 @@ int plan_make(struct plan *plan, bool dry, struct error *error)
 	plan_devices(plan);
 	plan_processes(plan);
 	plan_limits(plan);
+	plan_escalation(plan);
 	return 0;
 }
 
@@ -363,6 +385,7 @@ void plan_for_host(struct plan *plan)
 	raise_if(plan, GAP_BANDWIDTH, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_AUDITED_PATHS, plan->level == LEVEL_ROOTLESS);
 	raise_if(plan, GAP_DISK, plan->level != LEVEL_LSM);
+	raise_if(plan, GAP_ESCALATION, plan->level != LEVEL_LSM || !plan->daemon);
 	raise_if(plan, GAP_CPU, !plan->cgroup_limits[LIMIT_CPU]);
 	raise_if(plan, GAP_MEMORY, !plan->cgroup_limits[LIMIT_MEMORY]);
 	raise_if(plan, GAP_PROCESSES, !plan->cgroup_limits[LIMIT_PROCESSES]);

@@ -1,6 +1,7 @@
 /* How one run's rules will be enforced on this host, and what is left over as gaps. */
 #pragma once
 
+#include "policy/askable.h"
 #include "policy/gaps.h"
 #include "policy/syscalls.h"
 #include "sandbox/context.h"
@@ -23,6 +24,8 @@ struct plan {
 	const struct policy *policy;
 	const struct context *context;
 	const struct rules *rules;
+	const struct askable *askable;
+	bool daemon; /* the agent is the host's, which approvers can reach */
 	enum level level;
 	enum tolerance tolerance;
 	int64_t cgroup_limits[LIMIT_COUNT]; /* those of the rules that the agent has a cgroup for */
@@ -34,6 +37,8 @@ struct plan {
 	bool read_only_root; /* what stops changes of metadata below `lsm` */
 	bool noexec_root;    /* what stops unlisted code from being mapped below `lsm` */
 	bool private_shm;
+	bool asks_paths;
+	bool asks_domains;
 	struct filter filter;
 	struct found_gap gaps[GAP_COUNT];
 };

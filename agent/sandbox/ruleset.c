@@ -112,6 +112,19 @@ static int allow_ports(const struct rules *rules, const struct landlock *ruleset
 	return code < 0 ? fail_code(error, code, "cannot allow a port") : 0;
 }
 
+/* A ruleset cannot be loosened later, so it has all that may be granted, and BPF holds the line. */
+static int allow_askable(const struct plan *plan, const struct landlock *ruleset,
+			 struct error *error)
+{
+	int code = 0;
+
+	vec_each(rule, &plan->askable->rules.paths)
+		if (code == 0 && plan->asks_paths && rule->flags & (PATH_READ | PATH_WRITE))
+			code = allow_path(ruleset, rule->prefix,
+					  rule->flags & (PATH_READ | PATH_WRITE), error);
+	return code;
+}
+
 int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, struct error *error)
 {
 	int code = landlock_open(ruleset, plan->landlock_features);
@@ -124,6 +137,6 @@ int confine_build_ruleset(const struct plan *plan, struct landlock *ruleset, str
 			return code;
 	}
 	allow_streams(plan->rules, ruleset);
-	code = allow_tmpdir(plan, ruleset, error);
+	code = allow_tmpdir(plan, ruleset, error) ?: allow_askable(plan, ruleset, error);
 	return code < 0 ? code : allow_ports(plan->rules, ruleset, error);
 }

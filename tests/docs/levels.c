@@ -55,6 +55,12 @@ static const struct row rows[KEY_COUNT] = {
 	[KEY_MAX_MEMORY] = { "cgroup", "cgroup", "delegated cgroup", GAP(MEMORY) },
 	[KEY_MAX_PROCESSES] = { "cgroup", "cgroup", "delegated cgroup", GAP(PROCESSES) },
 	[KEY_MAX_EXECUTION_TIME] = { EVERYWHERE("the keeper"), GAP(ORPHANS) },
+	[KEY_ESCALATION_PATHS] = { "daemon, BPF LSM", NULL, NULL, GAP(ESCALATION) },
+	[KEY_ESCALATION_DOMAINS] = { "daemon, resolver, cgroup BPF", "daemon, resolver, cgroup BPF",
+				     NULL, GAP(ESCALATION) },
+	[KEY_ESCALATION_HOLD] = { "BPF LSM, resolver", "resolver", NULL, GAP(ESCALATION) },
+	[KEY_ESCALATION_MAX_DURATION] = { "BPF LSM, cgroup BPF", "cgroup BPF", NULL,
+					  GAP(ESCALATION) },
 };
 
 /* What every sandbox gets, whatever its policy says. */
@@ -95,18 +101,16 @@ static void print_row(const struct row *row)
 
 static void print_keys(void)
 {
-	static const struct row refused = { EVERYWHERE("stops the launch") };
-
 	puts("\n## Every key at every level\n\n"
 	     "A cell has the mechanism and, in italics, the gaps that a host can have there.\n\n"
 	     "| Key | `lsm` | `trace` | `rootless` |\n|---|---|---|---|");
 	for (enum key key = KEY_READ_ONLY_PATHS; key < KEY_COUNT; key++) {
-		if (!policy_keys[key].unsupported && !rows[key].lsm) {
+		if (!rows[key].lsm) {
 			fprintf(stderr, "%s has no row for %s\n", __FILE__, policy_keys[key].name);
 			exit(1);
 		}
 		printf("| `%s` |", policy_keys[key].name);
-		print_row(policy_keys[key].unsupported ? &refused : &rows[key]);
+		print_row(&rows[key]);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(unconditional); i++) {
 		printf("| %s |", unconditional[i].name);

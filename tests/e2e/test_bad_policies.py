@@ -36,7 +36,6 @@ BAD = {
     "too-nested": (lambda: '{"version": 1, "id": ' + "[" * 100_000, ""),
     "too-many-rules": (lambda: denying(*map(str, range(20_001))), "20000"),
     "too-long-entry": (lambda: denying("x" * 5000), "4095"),
-    "unenforced-key": (lambda: policy(escalation={"paths": ["/srv"]}), "escalation"),
 }
 
 

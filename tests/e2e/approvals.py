@@ -24,6 +24,11 @@ def logged_in(uid, groups=(), become=None):
     ]
 
 
+def joining(cgroup):
+    """Words that start a command as root in a cgroup."""
+    return ["sh", "-ec", f'echo 0 >{cgroup}/cgroup.procs; exec "$@"', "join"]
+
+
 class Desk(Daemon):
     """A daemon with one site. Bob decides, unless a test says who does."""
 
@@ -72,12 +77,9 @@ class Desk(Daemon):
 
     def shell(self, *options, cgroup=None, **policy):
         """Alice's sandbox, or root's inside a cgroup."""
-        who = [] if cgroup else logged_in(ALICE)
+        who = joining(cgroup) if cgroup else logged_in(ALICE)
         line = [*who, host.PINFOLD, "run", "-q", *options]
         line += ["-p", self.place.policy(**policy), "-r", host.PROGRAMS]
-        if cgroup:
-            join = f'echo 0 >{cgroup}/cgroup.procs; exec "$@"'
-            line = ["sh", "-ec", join, "join", *line]
         return Shell(self.place.spawn([*line, "--", "sh"]))
 
 

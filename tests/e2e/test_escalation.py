@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 import host
-from approvals import ALICE, BOB, EVE, GROUP, Desk, logged_in
+from approvals import ALICE, BOB, EVE, GROUP, Desk, joining, logged_in
 from harness import Site, wait_until
 from net_lab import NetSite, dnsmasq, web_server
 
@@ -132,15 +132,21 @@ def test_who_may_not_decide(desk):
         run = ["run", "-q", "--best-effort", "--allow-socket", socket]
         run += ["-e", "PINFOLD_SOCKET", "-r", host.PROGRAMS]
         inside = ["--", host.PINFOLD]
+        # Below lsm and before ABI 9, a tool cannot even connect.
+        below = "in a sandbox" if host.LANDLOCK_ABI >= 9 else "no agent answers"
+        why = {"lsm": "in a sandbox", "trace": below, "rootless": below}
         for verb in ("approve", "reject"):
             assert "approverGroup" in attempt(logged_in(EVE), verb=verb)
-            assert "in a sandbox" in attempt([], *run, *inside, verb=verb)
-        assert "in a sandbox" in attempt(approver, *run, *inside)
+            assert why[host.BEST] in attempt([], *run, *inside, verb=verb)
+        assert why[host.BEST] in attempt(approver, *run, *inside)
         own_state = ["env", f"PINFOLD_STATE_DIR={desk.place.tmp}/state"]
         rootless = [*run, "--level=rootless", *inside]
-        assert "in a sandbox" in attempt(approver + own_state, *rootless)
+        assert why["rootless"] in attempt(approver + own_state, *rootless)
+        assert "no_new_privs" in attempt([*approver, "--no-new-privs"])
         assert "your own" in attempt(logged_in(ALICE, [GROUP]))
         assert "your own" in attempt(logged_in(ALICE, become=0))
+        with desk.workload() as cgroup:
+            assert "in a sandbox" in attempt(joining(cgroup))
         assert not desk.requests(logged_in(EVE))
         assert desk.requests(logged_in(ALICE)) == desk.requests(approver) != []
 

@@ -36,6 +36,7 @@ def desk():
     baseline = site.policy(
         extends=["base"],
         filesystem={"readWritePaths": ["/"], "deniedPaths": [site.out / "barred"]},
+        network={"unixSockets": ["/"]},
     )
     site.out.chmod(0o777)
     with Desk(site, baseline=baseline) as running:

@@ -7,7 +7,6 @@
 
 #include "base/json.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "daemon/session.h"
 
 #define TAIL_BYTES (16 << 20)
@@ -70,7 +69,6 @@ static void adopt(struct agent *agent, const char *file, const char *mount)
 	session = session_new(agent, note);
 	session->adopted = true;
 	session->tool = (pid_t)json_get_integer(note, "pid");
-	session->tool_seen_ms = monotonic_ms();
 	session->kernel_losses = (uint64_t)json_get_integer(note, "lossesLogged");
 	if (reopen(session, mount, &error) < 0) {
 		fail_within(&error, 0, "the sandbox %s stays as it was confined", session->id);

@@ -9,7 +9,8 @@
 #include "daemon/session.h"
 
 #define BRIEF_MS 20
-#define RESUME_MS 5000 /* after the end of its tool, for `run` to find a new agent */
+/* For `run` to find a new agent. Time would pass while the agent is too busy to hear it. */
+#define RESUME_TICKS 20
 
 static int empty(const struct session *session, int daemon_patience_ms)
 {
@@ -150,10 +151,9 @@ void session_detach(struct session *session, const char *reason)
 static bool is_left(struct session *session)
 {
 	AUTO_FREE char *cgroup = session->tool ? cgroup_of(session->tool, NULL) : NULL;
+	bool runs = cgroup && strstr(cgroup, session->id) && cgroup_is_populated(&session->cgroup);
 
-	if (cgroup && strstr(cgroup, session->id) && cgroup_is_populated(&session->cgroup))
-		session->tool_seen_ms = monotonic_ms();
-	return monotonic_ms() - session->tool_seen_ms > RESUME_MS;
+	return !runs && ++session->ticks_unattended > RESUME_TICKS;
 }
 
 void session_tick(struct session *session)

@@ -22,7 +22,7 @@ struct session {
 	int64_t started_ms;
 	json_t *outcome;      /* set once it is to end */
 	bool adopted;	      /* from an earlier agent */
-	int64_t tool_seen_ms; /* while it has no client */
+	int ticks_unattended; /* with neither a client nor its tool */
 
 	struct rules rules;
 	struct watched watched;

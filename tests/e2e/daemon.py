@@ -43,6 +43,7 @@ class Daemon:
             self.configure()
             if self.process.poll() is not None:
                 self.start()
+            wait_until(lambda: self.pinfold("ps").returncode == 0, "the agent")
             self.pinfold("reload")
             for sandbox in self.ps():
                 verb = "detach" if sandbox["kind"] == "attached" else "kill"

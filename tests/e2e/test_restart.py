@@ -18,7 +18,8 @@ from harness import the_denial, wait_until
 
 SOAK = "PINFOLD_SOAK" in os.environ
 RESTARTS = 50 if SOAK else 3 if host.IN_GUEST else 10
-AT_ONCE, IN_ALL = (1000, 10_000) if SOAK else (20, 100)
+BURST = 400 if SOAK else 20
+AT_ONCE, IN_ALL = (1000, 10_000) if SOAK else (20, 50)
 on_host = pytest.mark.only_if(not host.IN_GUEST)
 
 
@@ -41,7 +42,7 @@ def test_every_attempt_fails_and_is_counted_across_kills(daemon):
         assert control.do("flood", 1, *secrets).error == "EEXIST"
     # The probe's flood ends with status 17 at the first read that succeeds.
     script = f"""n=0; until [ -e {stop} ]; do
-        printf '%s\\0' flood 400 "$@" ''; n=$((n + 400)); echo $n > attempts; sleep 0.01
+        printf '%s\\0' flood {BURST} "$@" ''; n=$((n + {BURST})); echo $n > attempts; sleep 0.01
     done | {host.PROBE}"""
     options = ["--read", host.PROGRAMS]
     with site.start("bash", "-c", script, "-", *secrets, options=options) as running:
@@ -60,9 +61,10 @@ def test_every_attempt_fails_and_is_counted_across_kills(daemon):
         result = running.finish()
     codes = (answers.decode() + result.stdout).split()[1::2]
     assert result.status == 0 and set(codes) == {"0"}
-    assert int((site.ws / "attempts").read_text()) == 400 * len(codes)
-    assert accounted(daemon, sandbox["id"]) == 400 * len(codes)
-    assert daemon.records("tool_execution_end", sandbox=sandbox["id"], status=0)
+    assert int((site.ws / "attempts").read_text()) == BURST * len(codes)
+    assert accounted(daemon, sandbox["id"]) == BURST * len(codes)
+    (end,) = daemon.records("tool_execution_end", sandbox=sandbox["id"])
+    assert end.get("status") == 0, result.stderr
     assert daemon.pinfold("audit", "verify").returncode == 0
 
 

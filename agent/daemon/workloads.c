@@ -284,23 +284,25 @@ static bool confine_arrival(struct agent *agent, const struct arrival *arrival,
 	return false;
 }
 
-static void receive(struct agent *agent, struct arrival arrival)
+/* Returns false if it has to be tried again. */
+static bool receive(struct agent *agent, struct arrival arrival)
 {
 	AUTO_CLOSE int held = arrival.pid ? pidfd_open((pid_t)arrival.pid, 0) : -1;
-	AUTO_FREE char *relative = cgroup_with_id(arrival.sandbox),
+	AUTO_FREE char *relative = NULL,
 		       *of_held = held < 0 ? NULL : cgroup_of((pid_t)arrival.pid, NULL);
+	int code = cgroup_with_id(arrival.sandbox, &relative);
 
-	if (!relative) {
-		if (!agent_find_key(agent, arrival.sandbox))
-			kernel_release(agent->kernel, arrival.sandbox, &(struct rules){ 0 });
-		return;
-	}
+	if (code == -ESTALE && !agent_find_key(agent, arrival.sandbox))
+		kernel_release(agent->kernel, arrival.sandbox, &(struct rules){ 0 });
+	if (code < 0)
+		return code == -ESTALE;
 	if (!of_held || !path_within(of_held, relative)) {
 		release_fd(&held);
 		arrival.pid = 0;
 	}
 	pidfd_send_signal(held, confine_arrival(agent, &arrival, relative) ? SIGCONT : SIGKILL,
 			  NULL, 0);
+	return true;
 }
 
 void workloads_receive(struct agent *agent)
@@ -309,7 +311,8 @@ void workloads_receive(struct agent *agent)
 
 	agent->arrivals = false;
 	for (int i = 0; i < ARRIVALS_AT_ONCE && kernel_next_arrival(agent->kernel, &arrival); i++) {
-		receive(agent, arrival);
+		if (!receive(agent, arrival))
+			break;
 		kernel_forget_arrival(agent->kernel, &arrival);
 	}
 }

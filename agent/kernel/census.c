@@ -1,12 +1,14 @@
 /* Walks cgroupfs. */
 #include "kernel/census.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -51,7 +53,7 @@ static char *path_of(int fd)
 	return fd >= 0 && readlink(link, path, sizeof(path) - 1) > 0 ? copy_text(path) : NULL;
 }
 
-char *cgroup_with_id(uint64_t id)
+static int look_up(uint64_t id, char **relative)
 {
 	AUTO_FREE struct file_handle *handle = zalloc(sizeof(*handle) + sizeof(id));
 	AUTO_FREE char *mount = cgroup_mount(NULL), *top = NULL, *path = NULL;
@@ -61,9 +63,28 @@ char *cgroup_with_id(uint64_t id)
 	handle->handle_type = FILEID_KERNFS;
 	memcpy(handle->f_handle, &id, sizeof(id));
 	fd = open_by_handle_at(root, handle, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return last_error();
 	top = path_of(root);
 	path = path_of(fd);
-	return top && path && path_within(path, top) ? copy_text(path + strlen(top)) : NULL;
+	if (!top || !path)
+		return -EIO;
+	if (!path_within(path, top))
+		return -ESTALE;
+	*relative = copy_text(path + strlen(top));
+	return 0;
+}
+
+/*
+ * The kernel's tracepoint tells of a cgroup before its id can be looked up. mkdir holds the
+ * parent's lock until then, so listing every directory waits for it.
+ */
+int cgroup_with_id(uint64_t id, char **relative)
+{
+	int code = look_up(id, relative);
+	AUTO_STRINGS strings waited_for = code == -ESTALE ? cgroup_list() : (strings){ 0 };
+
+	return code == -ESTALE ? look_up(id, relative) : code;
 }
 
 static pids processes_in(const struct cgroup *cgroup)

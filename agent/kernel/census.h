@@ -7,8 +7,8 @@
 /* All but the root, as paths from it. */
 strings cgroup_list(void);
 
-/* The path from the root, or NULL if there is no such cgroup any more. */
-char *cgroup_with_id(uint64_t id);
+/* Gives the path from the root. -ESTALE if there is no such cgroup any more. */
+int cgroup_with_id(uint64_t id, char **relative);
 
 /* A process in the subtree, or 0. */
 pid_t cgroup_any_process(const struct cgroup *cgroup);

@@ -1,6 +1,7 @@
 """Workloads that pinfold did not start: attached by hand, or named in the config."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -206,6 +207,26 @@ def test_configured_cgroups_are_confined_from_their_first_instruction(daemon, se
             daemon.configure()
             assert daemon.pinfold("reload").returncode == 0
             assert old.do(*first_act).error == "ok" and daemon.ps() == []
+
+
+def test_cgroup_that_is_still_being_made_is_not_taken_for_gone(daemon):
+    """On one CPU, the agent wakes up in the middle of a mkdir of lower priority."""
+    names = [f"job-{number}" for number in range(20)]
+    rules, cpus = policy(daemon, daemon.site()), os.sched_getaffinity(0)
+    humbly = ["taskset", "--cpu-list", str(min(cpus)), "chrt", "--idle", "0"]
+    with own_cgroup() as top:
+        workload = {"cgroup": relative(top / "job-*"), "policy": rules.name}
+        daemon.configure(workloads=[workload])
+        assert daemon.pinfold("reload").returncode == 0
+        os.sched_setaffinity(daemon.process.pid, {min(cpus)})
+        try:
+            subprocess.run([*humbly, "mkdir", *names], cwd=top, check=True)
+            wait_until(lambda: len(daemon.ps()) == len(names), "a sandbox for each")
+        finally:
+            os.sched_setaffinity(daemon.process.pid, cpus)
+            for cgroup in top.glob("job-*"):
+                cgroup.rmdir()
+        wait_until(lambda: not daemon.ps(), "removed cgroups to be let go")
 
 
 def test_run_inside_a_workload_only_takes_away(daemon, servers):

@@ -1,6 +1,7 @@
 # `make help` lists the targets.
 
 PREFIX ?= /usr/local
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 PYTHON ?= /usr/bin/python3
@@ -40,7 +41,7 @@ SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wil
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-million test-programs lint lint-c format docs install clean help
+.PHONY: all demo demo-vm test test-host test-million test-systemd test-programs lint lint-c format docs install clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -71,6 +72,11 @@ test-million: ## Put the audit log's questions to a log of a million records
 	$(Q)$(SUBMAKE) test-programs
 	$(Q)tests/run host -- -s tests/e2e/million.py
 
+test-systemd: ## Confine nginx and containers in a guest that systemd boots
+	$(Q)$(NEED) build test vm systemd
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run 6.12-systemd
+
 test-programs: all $(UNIT_TESTS) $(HELPERS)
 
 lint: ## Check formatting, and run the linters and the type checker
@@ -95,6 +101,11 @@ docs: build/docs/levels.md ## Rewrite the tables of docs/levels.md from the code
 
 install: all ## Install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 build/pinfold $(DESTDIR)$(PREFIX)/bin/pinfold
+	install -d $(DESTDIR)$(UNITDIR)
+	for unit in agent/dist/*.service.in; do \
+		sed 's|@PREFIX@|$(PREFIX)|' $$unit | \
+			install -m 644 /dev/stdin $(DESTDIR)$(UNITDIR)/$$(basename $$unit .in) || exit; \
+	done
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pinfold policies/policy.schema.json
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold README.md LICENSE
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold/docs docs/*.md

@@ -24,7 +24,11 @@ def pytest_configure():
     expected = os.environ.get("PINFOLD_EXPECTED_LEVEL", host.BEST)
     if host.BEST != expected or host.BEST == "rootless":
         raise pytest.UsageError(f"this host gives the wrong level: {host.DOCTOR}")
-    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
+    # A guest has no network, and systemd's services have to be within reach.
+    if (
+        not host.WITH_SYSTEMD
+        and ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0
+    ):
         raise OSError(ctypes.get_errno(), "cannot make a network namespace")
     subprocess.run(
         "ip link set lo up".split(), env={"PATH": host.SYSTEM_PATH}, check=True

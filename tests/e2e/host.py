@@ -17,6 +17,7 @@ from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
 IN_GUEST = "PINFOLD_GUEST" in os.environ
+WITH_SYSTEMD = os.environ.get("PINFOLD_GUEST", "").endswith("-systemd")
 ORDINARY_UID = 54321
 PATIENCE = 180 if IN_GUEST else 30
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"

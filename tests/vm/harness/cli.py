@@ -20,6 +20,7 @@ GUESTS = {
         Guest("6.1", "linux-image-amd64"),
         Guest("6.12", "linux-image-6.12-amd64"),
         Guest("6.12-nolsm", "linux-image-6.12-amd64", ("lsm=landlock,yama",)),
+        Guest("6.12-systemd", "linux-image-6.12-amd64", systemd=True),
     )
 }
 

@@ -24,6 +24,7 @@ class Guest:
     name: str
     meta_package: str
     kernel_options: tuple[str, ...] = ()
+    systemd: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def _build_machine(
         "repo": str(REPO),
         "share": str(job.share or ""),
         "modules": str(kernel.modules),
+        "systemd": "yes" if job.guest.systemd else "",
         "system_path": SYSTEM_PATH,
     }
     exports = [

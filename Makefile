@@ -41,7 +41,7 @@ SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wil
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-million test-systemd test-programs lint lint-c format docs install clean help
+.PHONY: all demo demo-vm test test-host test-million test-soak test-systemd test-programs lint lint-c format docs install clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -76,6 +76,11 @@ test-systemd: ## Confine nginx and containers in a guest that systemd boots
 	$(Q)$(NEED) build test vm systemd
 	$(Q)$(SUBMAKE) test-programs
 	$(Q)tests/run 6.12-systemd
+
+test-soak: ## Restart the daemon 50 times, and give it 1,000 sandboxes and 10,000 runs
+	$(Q)$(NEED) build test
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run host -- -s --soak tests/e2e/test_restart.py
 
 test-programs: all $(UNIT_TESTS) $(HELPERS)
 

@@ -315,6 +315,9 @@ static bool explain_paths(const struct session *session, const struct call *call
 	denial->target = resolved_path(event, PART_TARGET, call->traits & FOLLOWS && !no_follow);
 	if (call->shape.name[1])
 		denial->destination = resolved_path(event, PART_DESTINATION, false);
+	if (call->traits & OPENS && !denial->inferred &&
+	    denial_of_needless_creation(event, denial->target))
+		return false;
 	if (call->traits & OPENS)
 		denial->operation = operation_of_open(call, event, denial->target);
 	denial->partial = event->partial & (1u << PART_TARGET | 1u << PART_DESTINATION);

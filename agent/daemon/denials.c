@@ -1,11 +1,18 @@
 /* Turns an event into a denial: its process, its target, and the rule that decided. */
 #include "daemon/denials.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "daemon/calls.h"
+
+#define NANOSECONDS INT64_C(1000000000)
+#define COARSE_CLOCK_NS 50000000 /* a file's times may be this much earlier than the truth */
 
 static const char *part_start(const struct event *event, enum event_part part)
 {
@@ -79,6 +86,23 @@ bool denial_judge_paths(const struct session *session, struct denial *denial, un
 	return !verdict.allowed;
 }
 
+bool denial_of_needless_creation(const struct event *event, const char *path)
+{
+	struct timespec now, uptime;
+	struct statx status;
+
+	if (starts_with(path, "/proc/"))
+		return true;
+	if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
+	    !(status.stx_mask & STATX_BTIME))
+		return false;
+	clock_gettime(CLOCK_REALTIME, &now);
+	clock_gettime(CLOCK_BOOTTIME, &uptime);
+	return (now.tv_sec - status.stx_btime.tv_sec - uptime.tv_sec) * NANOSECONDS + now.tv_nsec -
+		       status.stx_btime.tv_nsec - uptime.tv_nsec + (int64_t)event->time >
+	       COARSE_CLOCK_NS;
+}
+
 static bool read_path(const struct session *session, const struct event *event,
 		      struct denial *denial)
 {
@@ -92,6 +116,11 @@ static bool read_path(const struct session *session, const struct event *event,
 				denial->operation == OP_RESOURCE_DISK ? LIMIT_DISK : LIMIT_FILES);
 		return true;
 	}
+	/* A workload's paths are not the agent's, and sys_exit knows what was created. */
+	if (denial->operation == OP_FILE_CREATE && !session->workload &&
+	    event->source != SOURCE_AGENT && !denial->partial &&
+	    denial_of_needless_creation(event, denial->target))
+		return false;
 	if (!denial->partial)
 		return denial_judge_paths(session, denial, event->details) ||
 		       !(denial->inferred || denial->observed);

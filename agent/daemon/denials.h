@@ -10,6 +10,12 @@ bool denial_from_event(const struct session *session, const struct event *event,
 /* Makes what denial_from_event() has read a record of an audited access, if it is one. */
 bool denial_as_audited(const struct session *session, struct denial *denial);
 
+/*
+ * An open() with O_CREAT asks for the right to create before it knows whether an uncached file
+ * exists. If it does, that refusal has had no effect, and the open gets a verdict of its own.
+ */
+bool denial_of_needless_creation(const struct event *event, const char *path);
+
 /* A part of the event as a path. An incomplete one starts with "...". */
 char *event_path(const struct event *event, enum event_part part);
 json_t *event_process(const struct event *event); /* NULL if it has none */

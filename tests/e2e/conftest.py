@@ -20,6 +20,10 @@ CLONE_NEWNET = 0x40000000
 SHARED = contextlib.ExitStack()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the long forms")
+
+
 def pytest_configure():
     expected = os.environ.get("PINFOLD_EXPECTED_LEVEL", host.BEST)
     if host.BEST != expected or host.BEST == "rootless":

@@ -148,8 +148,12 @@ def test_workspace_on_another_filesystem(mount):
         for name in ("ws/file", "ws/.env", "outside"):
             if not (top / name).exists():
                 site.file(top / name)
+        # Before Linux 6.6 the tmpfs under the overlay has no user attributes.
+        with site.bare_probe() as control:
+            unconfined = control.do("setxattr", top / "ws/file").error
         with site.probe("--deny", "**/.env", cwd=top / "ws") as probe:
-            for name in ("read", "write", "chmod", "utimes", "setxattr", "unlink"):
+            assert probe.do("setxattr", "file").error == unconfined
+            for name in ("read", "write", "chmod", "utimes", "unlink"):
                 assert probe.do(name, "file").error == "ok", name
             assert probe.do("create", "new").error == "ok"
             assert probe.do("rename", "new", "newer").error == "ok"

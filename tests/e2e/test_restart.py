@@ -1,4 +1,4 @@
-"""The daemon's death loosens and loses nothing. PINFOLD_SOAK runs long forms."""
+"""The daemon's death loosens and loses nothing. --soak runs the long forms."""
 
 import contextlib
 import json
@@ -7,6 +7,7 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import host
 from daemon import CGROUPS, Daemon
 from harness import the_denial, wait_until
 
-SOAK = "PINFOLD_SOAK" in os.environ
+SOAK = "--soak" in sys.argv
 RESTARTS = 50 if SOAK else 3 if host.IN_GUEST else 10
 BURST = 400 if SOAK else 20
 AT_ONCE, IN_ALL = (1000, 10_000) if SOAK else (20, 50)

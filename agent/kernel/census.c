@@ -82,9 +82,13 @@ static int look_up(uint64_t id, char **relative)
 int cgroup_with_id(uint64_t id, char **relative)
 {
 	int code = look_up(id, relative);
-	AUTO_STRINGS strings waited_for = code == -ESTALE ? cgroup_list() : (strings){ 0 };
+	strings all;
 
-	return code == -ESTALE ? look_up(id, relative) : code;
+	if (code != -ESTALE)
+		return code;
+	all = cgroup_list();
+	strings_free(&all);
+	return look_up(id, relative);
 }
 
 static pids processes_in(const struct cgroup *cgroup)

@@ -12,6 +12,7 @@
 #define SPARE_CONNECTIONS 32 /* for a user who has all the sandboxes that the quota allows */
 #define SILENCE_MS 60000     /* from connecting to having a sandbox, or to watching */
 #define USER_MESSAGE_BYTES (8 << 20)
+#define REQUEST_DEPTH 16
 
 static void client_drop(struct requester *client)
 {
@@ -40,6 +41,22 @@ static json_t *refusal(const struct error *error)
 	return json_pack("{so}", "error", json_text(error->text));
 }
 
+/* Parts of a request go into records, notes and replies, which have to stay readable. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool nests_within(json_t *value, int depth)
+{
+	bool within = depth > 0;
+	const char *key;
+	json_t *member;
+	size_t index;
+
+	json_array_foreach(value, index, member)
+		within = within && nests_within(member, depth - 1);
+	json_object_foreach(value, key, member)
+		within = within && nests_within(member, depth - 1);
+	return within;
+}
+
 static void on_request(void *owner)
 {
 	struct requester *client = owner;
@@ -56,7 +73,9 @@ static void on_request(void *owner)
 		return;
 	}
 	request.reply = json_object();
-	code = request_dispatch(client, &request);
+	code = nests_within(request.body, REQUEST_DEPTH)
+		       ? request_dispatch(client, &request)
+		       : fail(&request.error, -E2BIG, "a request can nest %d deep", REQUEST_DEPTH);
 	if (code != REQUEST_REPLIED)
 		client_reply(client,
 			     code < 0 ? refusal(&request.error) : json_incref(request.reply));

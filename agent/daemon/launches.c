@@ -15,10 +15,12 @@
 #include "daemon/session.h"
 
 #define ID_LENGTH 12
+#define COMMON_BYTES (256 << 10) /* the most labels that `run` takes fit, however escaped */
 
 static bool valid_creation(const struct requester *client, const json_t *body)
 {
-	const char *id = json_get_text(body, "id"), *tmpdir = json_get_text(body, "tmpdir");
+	const char *id = json_get_text(body, "id");
+	AUTO_FREE char *tmpdir = json_get_bytes(body, "tmpdir");
 
 	return id && strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH &&
 	       !agent_find_id(client->agent, id) && tmpdir && ends_with(tmpdir, id) &&
@@ -26,6 +28,19 @@ static bool valid_creation(const struct requester *client, const json_t *body)
 	       json_is_string(json_array_get(json_object_get(body, "command"), 0)) &&
 	       json_is_integer(json_object_get(body, "uid")) &&
 	       (client->peer.uid == 0 || json_get_integer(body, "uid") == client->peer.uid);
+}
+
+/* These are repeated in each of the sandbox's records. */
+static int check_common(const json_t *body, struct error *error)
+{
+	json_auto_t *common = JSON_MEMBERS(body, "policy", "labels");
+
+	json_object_set(common, "tool", json_array_get(json_object_get(body, "command"), 0));
+	return json_dumpb(common, NULL, 0, JSON_COMPACT) > COMMON_BYTES
+		       ? fail(error, -E2BIG,
+			      "the labels and the names of the policy and the command can take %d KiB",
+			      COMMON_BYTES >> 10)
+		       : 0;
 }
 
 /* A sandbox in one that `run` made would start with a disk quota of its own. */
@@ -110,7 +125,8 @@ int session_create(struct requester *client, struct request *request)
 
 	if (!valid_creation(client, request->body))
 		return fail(&request->error, -EINVAL, "malformed request for a sandbox");
-	if (check_admissible(client, &request->error) < 0 ||
+	if (check_common(request->body, &request->error) < 0 ||
+	    check_admissible(client, &request->error) < 0 ||
 	    agent_open_log(client->agent, &request->error) < 0 ||
 	    log_permits_launch(&client->agent->log, &request->error) < 0)
 		return -EPERM;

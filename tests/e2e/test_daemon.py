@@ -238,6 +238,31 @@ def test_admission_is_checked(daemon):
     wait_until(lambda: not daemon.ps(), "the sandbox to end")
 
 
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+UNFIT_CREATIONS = {
+    "deep": ({"labels": {"a": nested(100)}}, "can nest 16 deep"),
+    "large": ({"labels": {"a": "x" * (1 << 20)}}, "can take 256 KiB"),
+    "another directory": ({"tmpdirHex": b"/nonexistent/else".hex()}, "malformed"),
+}
+
+
+@on_host
+@pytest.mark.parametrize("kind", UNFIT_CREATIONS)
+def test_unfit_creation_is_refused(daemon, kind):
+    name, (members, why) = os.urandom(6).hex(), UNFIT_CREATIONS[kind]
+    lists = dict.fromkeys(("paths", "network", "domains", "privateRanges"), [])
+    creation = {"id": name, "tmpdir": f"/nonexistent/{name}", "policy": "p", "uid": 0}
+    creation |= {"labels": {}, "command": ["cat"], "rules": lists}
+    with Client(daemon) as client:
+        assert "error" not in client.call("hello")
+        assert why in client.call("create", **(creation | members)).get("error", "")
+        assert "error" not in client.call("create", **creation)
+    wait_until(lambda: not daemon.ps(), "the sandbox to end")
+
+
 BAD_CONFIGS = {
     "": "empty",
     '{"version": 1': "line 1",

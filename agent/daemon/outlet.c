@@ -85,10 +85,12 @@ void outlet_open(struct outlet *outlet, const struct loop *loop, size_t limit)
 int outlet_connect(struct outlet *outlet, int *fd, struct error *error)
 {
 	socklen_t size = sizeof(int);
-	int family;
+	int family, type;
 
-	if (getsockopt(*fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0 || family != AF_UNIX)
-		return fail(error, -ENOTSOCK, "records are sent to a unix socket only");
+	/* A datagram could be aimed at a log service, which would take it for root's. */
+	if (getsockopt(*fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0 || family != AF_UNIX ||
+	    getsockopt(*fd, SOL_SOCKET, SO_TYPE, &type, &size) < 0 || type != SOCK_STREAM)
+		return fail(error, -ENOTSOCK, "records are sent to a unix stream socket only");
 	disconnect(outlet);
 	outlet->socket.fd = take_fd(fd);
 	send_waiting(outlet);

@@ -263,6 +263,15 @@ def test_unfit_creation_is_refused(daemon, kind):
     wait_until(lambda: not daemon.ps(), "the sandbox to end")
 
 
+@on_host
+@pytest.mark.parametrize("kind", (socket.SOCK_STREAM, socket.SOCK_DGRAM))
+def test_records_go_to_a_stream_only(daemon, kind):
+    ours, theirs = socket.socketpair(socket.AF_UNIX, kind)
+    with ours, Client(daemon, ALICE) as client:
+        reply = client.call("watch", theirs.detach())
+        assert ("error" in reply) == (kind != socket.SOCK_STREAM), reply
+
+
 BAD_CONFIGS = {
     "": "empty",
     '{"version": 1': "line 1",

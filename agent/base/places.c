@@ -2,6 +2,7 @@
 #include "base/places.h"
 
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -14,9 +15,11 @@ const char *directory_variable(const char *name)
 	return value && *value == '/' ? value : NULL;
 }
 
+/* A variable alone can have been copied out of a sandbox. no_new_privs cannot. */
 bool inside_sandbox(void)
 {
-	return getenv(SANDBOX_VARIABLE) && directory_variable("TMPDIR");
+	return getenv(SANDBOX_VARIABLE) && directory_variable("TMPDIR") &&
+	       prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
 }
 
 char *place_home(void)

@@ -272,6 +272,14 @@ def test_records_go_to_a_stream_only(daemon, kind):
         assert ("error" in reply) == (kind != socket.SOCK_STREAM), reply
 
 
+@on_host
+def test_stray_sandbox_variable_lifts_no_terms(daemon):
+    site = daemon.site(ALICE)
+    site.env |= {"PINFOLD_SANDBOX": "0123456789ab", "TMPDIR": str(site.tmp)}
+    result = site.pinfold("run", "--level", "rootless", "--", "true")
+    assert result.status == 125 and "minLevel is trace" in result.stderr
+
+
 BAD_CONFIGS = {
     "": "empty",
     '{"version": 1': "line 1",

@@ -254,17 +254,20 @@ static void kill_children(void)
 static void end_tree(struct keeper *keeper, int children)
 {
 	struct signalfd_siginfo signal;
-	struct error ignored;
+	json_auto_t *reply = NULL;
+	bool asked =
+		keeper->created && reap(keeper) &&
+		message_send(keeper->link.agent, json_pack("{ss}", "request", "kill"), -1) == 0;
 
-	if (keeper->created && reap(keeper))
-		message_call(keeper->link.agent, json_pack("{ss}", "request", "kill"), -1, NULL,
-			     &ignored);
 	while (reap(keeper)) {
 		kill_children();
 		poll(&(struct pollfd){ children, POLLIN }, 1, 10);
 		while (read(children, &signal, sizeof(signal)) > 0)
 			;
 	}
+	/* Only now, so that an agent that is stuck gives the tool no more time. */
+	if (asked)
+		message_receive(keeper->link.agent, &reply, NULL);
 }
 
 static int exit_status(const struct keeper *keeper)

@@ -280,6 +280,20 @@ def test_stray_sandbox_variable_lifts_no_terms(daemon):
     assert result.status == 125 and "minLevel is trace" in result.stderr
 
 
+@on_host
+def test_time_limit_holds_while_the_agent_is_stuck(daemon):
+    site = daemon.site()
+    line = [host.PINFOLD, "run", "-t", "2", "--", "sh", "-c", "echo $$; exec cat"]
+    with site.spawn(line) as run:
+        tool = Path(f"/proc/{int(run.stdout.readline())}")
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: not tool.exists(), "the time limit")
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        assert run.wait(host.PATIENCE) == 124
+
+
 BAD_CONFIGS = {
     "": "empty",
     '{"version": 1': "line 1",

@@ -262,3 +262,15 @@ def test_file_size_limit_that_ends_the_command_is_reported(user_site):
     result = user_site.run(CONSUME, "append", 2 * MIB, "file", options=options)
     assert result.status == 128 + signal.SIGXFSZ
     assert_bit(result, "resource.disk", "filesystem.maxDiskUsage", "1M", "maxDiskUsage")
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_summary_names_a_limit_after_many_denials():
+    site = Site("trace", shared=False)
+    outside = [site.root / f"closed-{number}" for number in range(12)]
+    for path in outside:
+        path.write_text("x")
+    script = 'cat "$@"; head -c 100M /dev/zero | tail'
+    result = site.run("sh", "-c", script, "sh", *outside, options=["--memory", "32M"])
+    *_, limit, rest = result.stderr.splitlines()
+    assert "raise it with --memory" in limit and "more: pinfold audit query" in rest

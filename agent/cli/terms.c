@@ -44,7 +44,9 @@ static int ask_daemon(struct terms *terms, struct context *context, struct error
 		return fail(error, -EPROTO,
 			    "the agent has a level that this pinfold does not know");
 	terms->daemon_level = (enum level)level;
-	terms->config = (struct config){ .min_level = (enum level)least, .audit = log_defaults };
+	terms->config = (struct config){ .min_level = (enum level)least };
+	if (log_settings_parse(&terms->config.audit, json_object_get(reply, "audit"), error) < 0)
+		return fail_within(error, -EINVAL, "the agent's config");
 	json_array_foreach(json_object_get(reply, "protected"), index, place)
 		vec_push(&context->protected, copy_text(json_string_value(place) ?: HOST_RUN_DIR));
 	baseline = json_object_get(reply, "baseline");

@@ -260,7 +260,8 @@ static int read_sections(struct config *config, const json_t *root, struct error
 		if (value && sections[i].read(config, value, error) < 0)
 			return fail_within(error, -EINVAL, "%s", sections[i].name);
 	}
-	return log_settings_parse(&config->audit, json_object_get(root, "audit"), error);
+	config->audit_json = json_incref(json_object_get(root, "audit"));
+	return log_settings_parse(&config->audit, config->audit_json, error);
 }
 
 int config_load(struct config *config, const char *path, struct error *error)
@@ -294,6 +295,7 @@ void config_free(struct config *config)
 	rules_free(&config->patterns);
 	policy_free(&config->baseline);
 	json_decref(config->baseline_json);
+	json_decref(config->audit_json);
 	free(config->baseline_name);
 	strings_free(&config->approval.notify);
 	free(config->path);

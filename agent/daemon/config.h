@@ -24,6 +24,7 @@ struct config {
 	VEC(struct workload) workloads;
 	struct rules patterns; /* of cgroups; a rule's `descriptor` is the index of its workload */
 	struct log_settings audit;
+	json_t *audit_json;	 /* as it was written, or NULL */
 	struct endpoint metrics; /* port 0 for none */
 	struct approval approval;
 };

@@ -29,6 +29,9 @@ static int tell_terms(struct requester *client, struct request *request)
 					 "baseline", agent->config->baseline_json, "protected",
 					 json_text(log), json_text(state),
 					 json_text(agent->rundir.path)));
+	/* At a lower level root's `run` writes the host's log itself. */
+	if (!client->peer.uid && agent->config->audit_json)
+		json_object_set(request->reply, "audit", agent->config->audit_json);
 	return 0;
 }
 

@@ -294,6 +294,20 @@ def test_time_limit_holds_while_the_agent_is_stuck(daemon):
         assert run.wait(host.PATIENCE) == 124
 
 
+@on_host
+def test_roots_run_at_a_lower_level_follows_the_audit_settings():
+    site = Site("rootless", uid=0, shared=False)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:
+        syslog.bind(str(site.root / "syslog"))
+        syslog.settimeout(host.PATIENCE)
+        with Daemon(audit={"forward": [f"syslog+unix://{site.root}/syslog"]}) as own:
+            site.env["PINFOLD_SOCKET"] = str(own.socket)
+            assert site.run("true").status == 0
+            while b"sandbox_created" not in (message := syslog.recv(1 << 16)):
+                pass
+    assert b'"level":"rootless"' in message
+
+
 BAD_CONFIGS = {
     "": "empty",
     '{"version": 1': "line 1",

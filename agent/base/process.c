@@ -50,9 +50,16 @@ int wait_for(pid_t pid)
 
 bool has_capability(int capability)
 {
-	cap_t capabilities = must(cap_get_proc());
+	return process_has_capability(0, capability);
+}
+
+bool process_has_capability(pid_t pid, int capability)
+{
+	cap_t capabilities = cap_get_pid(pid);
 	cap_flag_value_t value = CAP_CLEAR;
 
+	if (!capabilities)
+		return false;
 	cap_get_flag(capabilities, capability, CAP_EFFECTIVE, &value);
 	cap_free(capabilities);
 	return value == CAP_SET;

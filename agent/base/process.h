@@ -14,6 +14,8 @@ void release_stream(int fd);
 /* Waits for a child, and returns its wait status or a negative errno. */
 int wait_for(pid_t pid);
 
+/* `pid` 0 is this process. */
+bool process_has_capability(pid_t pid, int capability);
 bool has_capability(int capability);
 
 /* A number from /proc/PID/status, such as "Threads"; or -1. */

@@ -1,6 +1,7 @@
-/* Who may decide on a request, and which person a client is. */
+/* Which person a client is, whether it is in a sandbox, and so whether it may decide. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -68,20 +69,35 @@ static bool is_still_the_peer(const struct requester *client)
 		       boot_ms() - (monotonic_ms() - client->connected_ms) + 1;
 }
 
-/* A rootless sandbox has no cgroup that the agent knows, but it cannot shed no_new_privs. */
-static bool is_outside_sandboxes(const struct requester *client)
+static bool is_in_sandbox(const struct requester *client, bool workloads_too)
 {
 	AUTO_FREE char *own = cgroup_of(client->peer.pid, NULL);
 
-	if (!own || process_status(client->peer.pid, "NoNewPrivs") != 0)
-		return false;
 	vec_each(session, &client->agent->sessions) {
 		AUTO_FREE char *cgroup = json_get_bytes((*session)->note, "cgroup");
 
-		if (cgroup && path_within(own, cgroup))
-			return false;
+		if (own && cgroup && (workloads_too || !(*session)->workload) &&
+		    path_within(own, cgroup))
+			return true;
 	}
-	return is_still_the_peer(client);
+	return !own;
+}
+
+/* A rootless sandbox has no cgroup that the agent knows, but it cannot shed no_new_privs. */
+static bool is_outside_sandboxes(const struct requester *client)
+{
+	return process_status(client->peer.pid, "NoNewPrivs") == 0 &&
+	       !is_in_sandbox(client, true) && is_still_the_peer(client);
+}
+
+/* Root in a sandbox that this agent does not know has lost its capabilities. */
+bool client_is_unconfined(const struct requester *client)
+{
+	bool root = !client->peer.uid;
+
+	return !is_in_sandbox(client, root) &&
+	       (!root || process_has_capability(client->peer.pid, CAP_SYS_ADMIN)) &&
+	       is_still_the_peer(client);
 }
 
 int approver_check(const struct requester *client, struct error *error)

@@ -50,6 +50,9 @@ bool client_in_group(const struct requester *client, gid_t group);
 /* Root and the reader group see every user's sandboxes. */
 bool client_sees_all(const struct requester *client);
 
+/* False for a tool of `run`, and for root in any sandbox. A user in a workload is still a user. */
+bool client_is_unconfined(const struct requester *client);
+
 /* The sandbox whose `id` a request has, if the client may know of it. */
 struct session *client_find_session(const struct requester *client, struct request *request,
 				    bool to_change);

@@ -1,6 +1,7 @@
 /* The table of all that a client may ask, and the requests that concern no launch. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -65,6 +66,11 @@ static int greet(struct requester *client, struct request *request)
 	/* The process that connected may be gone, and its id another user's by now. */
 	if (client->peer.uid && !process_runs_as(client->peer.pid, client->peer.uid))
 		return fail(&request->error, -EPERM, "the agent cannot see the calling process");
+	/* Root may name any user and any process, which a tool that runs as root may not. */
+	if (agent->host_wide && !client->peer.uid &&
+	    !process_has_capability(client->peer.pid, CAP_SYS_ADMIN))
+		return fail(&request->error, -EPERM,
+			    "root without CAP_SYS_ADMIN can have --level rootless only");
 	limits_from_json(client->limits, json_object_get(request->body, "limits"));
 	client->stage = STAGE_GREETED;
 	client->cgroups = read_small_file(AT_FDCWD, cgroups);
@@ -167,6 +173,7 @@ static int vouch_for_unit(struct requester *client, struct request *request)
 enum access {
 	FOR_ANY,
 	FOR_DAEMON,
+	FOR_DAEMON_AND_UNCONFINED,
 	FOR_DAEMON_AND_ROOT,
 };
 
@@ -179,15 +186,15 @@ static const struct {
 	{ "terms", STAGE_NEW, FOR_DAEMON, tell_terms },
 	{ "hello", STAGE_NEW, FOR_ANY, greet },
 	{ "create", STAGE_GREETED, FOR_ANY, session_create },
-	{ "resume", STAGE_NEW, FOR_DAEMON, session_resume },
+	{ "resume", STAGE_NEW, FOR_DAEMON_AND_UNCONFINED, session_resume },
 	{ "admit", STAGE_SANDBOX, FOR_ANY, session_admit },
 	{ "trace", STAGE_SANDBOX, FOR_ANY, trace_calls },
 	{ "kill", STAGE_SANDBOX, FOR_ANY, session_kill },
 	{ "finish", STAGE_SANDBOX, FOR_ANY, session_finish },
-	{ "ps", STAGE_NEW, FOR_DAEMON, list_sandboxes },
-	{ "end", STAGE_NEW, FOR_DAEMON, end_sandbox },
-	{ "watch", STAGE_NEW, FOR_DAEMON, watch_records },
-	{ "trace", STAGE_NEW, FOR_DAEMON, trace_calls },
+	{ "ps", STAGE_NEW, FOR_DAEMON_AND_UNCONFINED, list_sandboxes },
+	{ "end", STAGE_NEW, FOR_DAEMON_AND_UNCONFINED, end_sandbox },
+	{ "watch", STAGE_NEW, FOR_DAEMON_AND_UNCONFINED, watch_records },
+	{ "trace", STAGE_NEW, FOR_DAEMON_AND_UNCONFINED, trace_calls },
 	{ "requests", STAGE_NEW, FOR_DAEMON, decision_list },
 	{ "approve", STAGE_NEW, FOR_DAEMON, decision_approve },
 	{ "reject", STAGE_NEW, FOR_DAEMON, decision_reject },
@@ -208,6 +215,11 @@ int request_dispatch(struct requester *client, struct request *request)
 			continue;
 		if (requests[i].access == FOR_DAEMON_AND_ROOT && client->peer.uid)
 			return fail(&request->error, -EPERM, "only root can %s", name);
+		if (requests[i].access >= FOR_DAEMON_AND_UNCONFINED &&
+		    !client_is_unconfined(client))
+			return fail(
+				&request->error, -EPERM,
+				"a process in a sandbox, or root without CAP_SYS_ADMIN, cannot ask that");
 		return requests[i].handle(client, request);
 	}
 	return fail(&request->error, -EINVAL, "the agent does not expect that request");

@@ -339,3 +339,17 @@ def test_check_takes_a_config_as_editors_save_it(user_site):
     text = '{"version": 1,\r\n"workloads": [{"unit": "web", "policy": "web.json"}]}\r\n'
     config = user_site.file("agent.json", "\ufeff" + text)
     assert user_site.pinfold("agent", "--check", "--config", config).status == 0
+
+
+@on_host
+@pytest.mark.parametrize("uid", [0, ALICE])
+def test_tool_that_may_reach_the_socket_manages_nothing(daemon, uid):
+    site = daemon.site(uid)
+    options = ["--allow-socket", daemon.socket, "--read", host.PROGRAMS]
+    options += ["--env", "PINFOLD_SOCKET"]
+    with site.probe() as other:
+        (sandbox,) = listed(site)
+        for words in (["ps"], ["kill", sandbox["id"]], *([] if uid else [["reload"]])):
+            result = site.run(host.PINFOLD, *words, options=options)
+            assert result.status == 1 and "in a sandbox" in result.stderr
+        assert other.do("list", ".").error == "ok"

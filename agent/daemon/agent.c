@@ -40,6 +40,8 @@ void agent_on_event(void *owner, const struct event *event, size_t size)
 		session_on_event(session, event, size);
 	else if (event->sandbox == agent->proof_key)
 		agent->proof_sources |= 1u << event->source;
+	else if (event->subject != SUBJECT_LOOKUP && !(event->flags & EVENT_ALLOWED))
+		agent->unclaimed++;
 }
 
 /* A look-up's refusals are not in the ring. They wait for the tick, to share a record. */
@@ -52,6 +54,12 @@ void agent_on_batch(void *owner)
 			journal_flush(&(*session)->journal);
 		(*session)->has_news = false;
 	}
+	if (agent->unclaimed && agent->host_wide) {
+		journal_add_loss(&agent->journal, agent->unclaimed,
+				 "a workload was refused something before the agent knew of it");
+		journal_flush(&agent->journal);
+	}
+	agent->unclaimed = 0;
 }
 
 static void on_events(void *owner)

@@ -50,7 +50,8 @@ struct agent {
 	VEC(struct session *) sessions;
 	VEC(struct helper) helpers;
 	struct tracers tracers;
-	bool arrivals; /* the kernel has news of workloads */
+	uint64_t unclaimed; /* events of this batch that belong to no session */
+	bool arrivals;	    /* the kernel has news of workloads */
 };
 
 /* What the programs have to be loaded for. */

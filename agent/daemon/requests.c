@@ -15,6 +15,7 @@
 #include "daemon/session.h"
 #include "daemon/workloads.h"
 
+#define LISTED_COMMAND_BYTES 1024
 #define WATCHER_BYTES (1 << 20)
 #define WATCHERS_PER_USER 16
 
@@ -86,6 +87,22 @@ static int greet(struct requester *client, struct request *request)
 	return 0;
 }
 
+/* A listing has to fit in one message, however long the commands are. */
+static json_t *start_of(const json_t *command)
+{
+	json_t *words = json_array();
+	size_t room = LISTED_COMMAND_BYTES;
+
+	for (size_t i = 0; room && i < json_array_size(command); i++) {
+		AUTO_FREE char *word = must(
+			strndup(json_string_value(json_array_get(command, i)) ?: "", room - 1));
+
+		json_array_append_new(words, json_text(word));
+		room -= strlen(word) + 1;
+	}
+	return words;
+}
+
 static json_t *describe(const struct session *session)
 {
 	const json_t *creation = json_object_get(session->note, "creation");
@@ -99,7 +116,10 @@ static json_t *describe(const struct session *session)
 
 	json_object_update_new(
 		entry, JSON_MEMBERS(session->journal.common, "policy", "tool", "labels", "uid"));
-	json_object_update_new(entry, JSON_MEMBERS(creation, "command", "gaps"));
+	json_object_update_new(entry, JSON_MEMBERS(creation, "gaps"));
+	if (!session->workload)
+		json_object_set_new(entry, "command",
+				    start_of(json_object_get(creation, "command")));
 	json_object_update_new(entry, JSON_MEMBERS(session->note, "cgroup", "pid"));
 	json_object_set_new(entry, "usage",
 			    json_pack("{sI sI sI}", "processes", (json_int_t)usage.processes,

@@ -140,10 +140,22 @@ static struct session *attach(struct candidate *candidate, struct agent *agent, 
 	return session;
 }
 
+/* Undoes what a swap that failed has done, so that the note and the kernel agree. */
+static void roll_back(struct session *session, json_t *note, pid_t inside, bool holds)
+{
+	struct error ignored;
+
+	json_object_update(session->note, note);
+	session->workload = json_object_get(note, "workload");
+	session_save(session, &ignored);
+	session_confine(session, json_object_get(note, "creation"), inside ?: getpid(),
+			holds ? SANDBOX_HOLDS_EXEC : 0, &ignored);
+}
+
 static int swap(struct session *session, struct candidate *candidate, struct error *error)
 {
-	json_auto_t *before = json_incref(json_object_get(session->note, "creation")),
-		    *change = NULL;
+	json_auto_t *note = json_copy(session->note), *change = NULL;
+	json_t *before = json_object_get(note, "creation");
 	bool waited = session_counts(session).flags & SANDBOX_HOLDS_EXEC;
 
 	describe(session->note, candidate, session->id);
@@ -152,8 +164,10 @@ static int swap(struct session *session, struct candidate *candidate, struct err
 		return session_save(session, error);
 	/* What has happened so far is explained by the rules that it happened under. */
 	kernel_drain_events(session->agent->kernel);
-	if (confine(session, candidate, error) < 0)
+	if (confine(session, candidate, error) < 0) {
+		roll_back(session, note, candidate->inside, waited);
 		return -EIO;
+	}
 	json_object_set(session->journal.common, "policy",
 			json_object_get(candidate->creation, "policy"));
 	if (waited && json_equal(json_object_get(before, "policyHash"),

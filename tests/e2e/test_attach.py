@@ -266,3 +266,21 @@ def test_refusals_have_their_reasons(daemon):
         tolerant = ["--cgroup", cgroup, "--tolerate", "attached-files"]
         with attached(daemon, "-p", "base", *tolerant) as sandbox:
             assert sandbox in refusal(*tolerant)
+
+
+@at_lsm
+def test_refusal_before_the_agent_knows_the_workload_is_counted(daemon):
+    site = daemon.site()
+    secret = site.file("out/secret")
+    with own_cgroup() as top:
+        workload = {"cgroup": relative(top / "*"), "policy": policy(daemon, site).name}
+        daemon.configure(workloads=[workload])
+        assert daemon.pinfold("reload").returncode == 0
+        daemon.stop()
+        with own_cgroup(top) as new:
+            script = (
+                f"read l < {secret} && echo 0 > {new}/cgroup.procs; read l < {secret}"
+            )
+            assert "Permission denied" in site.bare("sh", "-c", script).stderr
+            daemon.start()
+    assert daemon.await_record("events_lost", sandbox=None)["count"] == 1

@@ -353,3 +353,12 @@ def test_tool_that_may_reach_the_socket_manages_nothing(daemon, uid):
             result = site.run(host.PINFOLD, *words, options=options)
             assert result.status == 1 and "in a sandbox" in result.stderr
         assert other.do("list", ".").error == "ok"
+
+
+@on_host
+def test_listing_has_the_start_of_a_long_command(daemon):
+    site = daemon.site(ALICE)
+    with site.start("sh", "-c", "echo; read line", "x" * 100_000, "y") as running:
+        running.read_line()
+        (sandbox,) = listed(site)
+    assert sandbox["command"] == ["sh", "-c", "echo; read line", "x" * 1001]

@@ -29,29 +29,35 @@ static struct lesson *find(const struct learned *learned, enum network_list list
 	return NULL;
 }
 
-static void forget_oldest(struct learned *learned)
+static bool forget_oldest(struct learned *learned)
 {
 	struct lesson *oldest = &learned->lessons.items[learned->lasting];
 
+	while (learned->keeps_denials && oldest->list == NETWORK_LEARNED_DENIED)
+		if (++oldest == learned->lessons.items + learned->lessons.count)
+			return false;
 	kernel_unlist(learned->kernel, learned->key, oldest->list,
 		      &(struct range){ oldest->endpoint, 128 });
 	drop(learned, oldest);
+	return true;
 }
 
 static int teach(struct learned *learned, enum network_list list, struct endpoint endpoint,
 		 const char *name)
 {
 	struct lesson *known = find(learned, list, &endpoint);
-	int code = known ? 0
-			 : kernel_list(learned->kernel, learned->key, list,
-				       &(struct range){ endpoint, 128 });
+	bool full = learned->lessons.count - learned->lasting == LEARNED_MAX;
+	int code;
 
+	if (!known && full && !forget_oldest(learned))
+		return -ENOSPC;
+	code = known ? 0
+		     : kernel_list(learned->kernel, learned->key, list,
+				   &(struct range){ endpoint, 128 });
 	if (code < 0 || (known && known < learned->lessons.items + learned->lasting))
 		return code;
 	if (known)
 		drop(learned, known);
-	else if (learned->lessons.count - learned->lasting == LEARNED_MAX)
-		forget_oldest(learned);
 	vec_push(&learned->lessons, { list, endpoint, copy_text(name) });
 	return 0;
 }

@@ -17,7 +17,8 @@ struct learned {
 	const struct rules *rules;
 	uint64_t key;
 	VEC(struct lesson) lessons; /* the oldest first */
-	size_t lasting; /* the first ones are from the hosts file, and are never forgotten */
+	size_t lasting;	    /* the first ones are from the hosts file, and are never forgotten */
+	bool keeps_denials; /* a grant opens an address for longer than it is remembered here */
 };
 
 /* Opens the address on the ports that the rules give to `name` and take from none of `aliases`. */

@@ -393,6 +393,7 @@ int resolver_start(struct resolver *resolver, const struct vantage *caller, cons
 	attachment->steers_all = resolver->learned.rules->domains.count > 0 || resolver->asking;
 	if (!rules_allow_domains(resolver->learned.rules) && !resolver->asking)
 		return 0;
+	resolver->learned.keeps_denials = resolver->asking;
 	resolver->askers = json_object();
 	resolver->vantage = *caller;
 	resolver->vantage.netns = fcntl(caller->netns, F_DUPFD_CLOEXEC, 0);

@@ -119,6 +119,23 @@ def test_no_grant_lifts_a_denial_or_opens_a_private_address(desk):
     assert desk.records("permission_denied", address="127.0.7.1")
 
 
+def test_a_denied_port_stays_closed_however_much_else_is_learned(desk):
+    name, filler = "wide.partner.test", "inward.partner.test"
+    network = {
+        "enabled": True,
+        "allowedDomains": [f"{filler}:{port}" for port in range(1, 8200)],
+        "deniedDomains": [f"{name}:{OTHER}"],
+        "privateRanges": ["127.0.0.0/8"],
+    }
+    with desk.shell(network=network, escalation={"domains": [name]}) as shell:
+        shell.do(curl(name))
+        desk.decide("approve", desk.request_for(name))
+        assert shell.do(curl(name)) == PAGE
+        assert shell.do(f"getent hosts {filler}")[0] == 0
+        assert shell.do(curl(ADDRESS)) == PAGE
+        assert shell.do(curl(ADDRESS, OTHER)) == NOT_CONNECTED
+
+
 def test_who_may_not_decide(desk):
     socket = desk.place.env["PINFOLD_SOCKET"]
     with asking(desk) as shell:

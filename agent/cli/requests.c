@@ -181,6 +181,9 @@ static int list(bool json)
 		else
 			print_request(asked);
 	}
+	if (json_get_integer(reply, "omitted"))
+		complain(0, "left out %lld for lack of room; `pinfold audit query` has their ids",
+			 json_get_integer(reply, "omitted"));
 	return 0;
 }
 

@@ -1,33 +1,66 @@
 /* Lists requests, and takes decisions on them. The loop serves one client at a time. */
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "audit/format.h"
 #include "base/json.h"
+#include "base/message.h"
 #include "base/units.h"
 #include "daemon/escalation.h"
 
 #define MAX_REASON_BYTES 1000
+#define LISTING_BYTES (MESSAGE_MAX_BYTES / 2)
+#define SANDBOX_LISTING_BYTES (1 << 20)
 
 struct matter {
 	struct session *session;
 	json_t *asked;
 };
 
+/* Adds those in one state that fit in `*room`. Returns how many do not. */
+static size_t list_within(json_t *list, const struct session *session, enum request_state state,
+			  size_t *room)
+{
+	size_t index, omitted = 0;
+	const json_t *asked;
+
+	json_array_foreach(escalation_requests(session), index, asked) {
+		json_auto_t *shown =
+			request_state(asked) == state ? request_for_people(asked) : NULL;
+		size_t size = shown && *room ? json_dumpb(shown, NULL, 0, JSON_COMPACT) : SIZE_MAX;
+
+		if (size <= *room) {
+			*room -= size;
+			json_array_append(list, shown);
+		} else if (shown) {
+			*room = 0;
+			omitted++;
+		}
+	}
+	return omitted;
+}
+
+/* The listing has to fit in one message, and no sandbox can take another's share of that. */
 int decision_list(struct requester *client, struct request *request)
 {
 	bool all = is_approver(client) || client_sees_all(client);
+	size_t asking = 0, omitted = 0;
 	json_t *list = json_array();
-	const json_t *asked;
-	size_t index;
 
 	vec_each(session, &client->agent->sessions)
-		json_array_foreach(escalation_requests(*session), index, asked)
-			if ((all || (*session)->owner == client->peer.uid) &&
-			    request_state(asked) <= REQUEST_APPROVED)
-				json_array_append_new(list, request_for_people(asked));
-	return json_object_set_new(request->reply, "requests", list);
+		asking += json_array_size(escalation_requests(*session)) > 0;
+	vec_each(session, &client->agent->sessions) {
+		size_t room = MIN(LISTING_BYTES / (asking ?: 1), SANDBOX_LISTING_BYTES);
+
+		if (!all && (*session)->owner != client->peer.uid)
+			continue;
+		omitted += list_within(list, *session, REQUEST_OPEN, &room);
+		omitted += list_within(list, *session, REQUEST_APPROVED, &room);
+	}
+	return json_object_update_new(request->reply, json_pack("{so sI}", "requests", list,
+								"omitted", (json_int_t)omitted));
 }
 
 static int refuse_state(const json_t *asked, struct error *error)

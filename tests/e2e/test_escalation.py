@@ -205,6 +205,17 @@ def test_a_flood_meets_the_limit_and_the_others_get_their_turn(desk):
     assert desk.records("escalation_approved", reason="fine", durationMs=1800000)
 
 
+def test_bulky_requests_take_only_their_sandboxs_share_of_the_listing(desk):
+    labels = [f"--label=k{i}={chr(1) * 1000}" for i in range(32)]
+    with asking(desk, *labels) as bulky, asking(desk) as quiet:
+        bulky.do(curl("bulky[1-16].partner.test"))
+        quiet.do(curl("small.partner.test"))
+        listed = desk.call("requests", "--json")
+        targets = [json.loads(line)["target"] for line in listed.stdout.splitlines()]
+        assert "small.partner.test" in targets and 1 < len(targets) < 16
+        assert f"left out {16 + 1 - len(targets)} " in listed.stderr
+
+
 def test_grants_outlive_the_agent_and_end_without_it(desk):
     with asking(desk) as shell:
         shell.do(curl("{brief,open}.partner.test"))

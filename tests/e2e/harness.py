@@ -285,7 +285,7 @@ class Table:
             self.answers = {
                 key: probe.do(*words) for key, words in self.requests.items()
             }
-        self.result = probe.result
+        self.result, self.events = probe.result, probe.events
         assert self.result.status == 0, self.result.stderr
 
     def __getitem__(self, key):

@@ -14,6 +14,8 @@ import host
 from harness import Site, read_records
 from processes import roles_of
 
+pytestmark = pytest.mark.embedded
+
 LIFE = [
     "sandbox_created",
     "tool_execution_start",
@@ -75,7 +77,6 @@ def test_no_run_without_a_log(user_site):
     user_site.run("echo", "ran").assert_refused(user_site.state)
 
 
-@pytest.mark.embedded
 def test_logged_and_lost_add_up(logging_site):
     site, attempts = logging_site, 6000
     # Long names fill the ring buffer with few events.

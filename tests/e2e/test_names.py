@@ -108,7 +108,7 @@ def test_tree_too_deep_to_search_stops_the_launch(user_site):
 
 
 def test_names_cannot_drive_the_terminal(table):
-    listing = table.site.pinfold("audit", "query")
+    listing = table.site.pinfold("audit", "query", "--log", table.events)
     assert listing.status == 0
     assert listing.stdout.count("\n") == len(table.result.records)
     for text in (table.result.stderr, listing.stdout):

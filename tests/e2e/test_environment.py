@@ -121,7 +121,9 @@ def test_dev_stdout_and_process_substitution(main_site, kind):
         return
     with open(site.file("out/output"), "w") as output:
         result = site.run("bash", "-c", script, stdout=output)
-    assert (result.status, result.denials) == (0, []), result.stderr
+    # bash looks its user up, and libc tries nscd's socket, which some levels refuse.
+    denials = [d for d in result.denials if d["operation"] != "net.unix"]
+    assert (result.status, denials) == (0, []), result.stderr
     assert (site.out / "output").read_text() == "text\n"
 
 

@@ -32,7 +32,8 @@ def daemon():
 
 def accounted(daemon, sandbox):
     records = daemon.records("permission_denied", "events_lost", sandbox=sandbox)
-    return sum(record["count"] for record in records)
+    # Some levels refuse libc's tries of nscd's socket too.
+    return sum(r["count"] for r in records if r.get("operation") != "net.unix")
 
 
 def test_every_attempt_fails_and_is_counted_across_kills(daemon):

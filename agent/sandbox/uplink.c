@@ -14,10 +14,21 @@
 
 #define RETURN_MS 3000 /* how long a run that has ended waits for the daemon to come back */
 
+/* Only whole lines are written, since the agent may die in the middle of one. */
 static void write_out(struct uplink *link, const char *text, size_t size)
 {
-	int code = link->file < 0 ? 0 : write_all(link->file, text, size);
+	const char *last = memrchr(text, '\n', size), *rest = last ? last + 1 : text;
+	size_t left = size - (size_t)(rest - text);
+	int code = 0;
 
+	if (last && link->file >= 0)
+		code = write_all(link->file, link->unfinished.items, link->unfinished.count)
+			       ?: write_all(link->file, text, size - left);
+	if (last)
+		link->unfinished.count = 0;
+	vec_reserve(&link->unfinished, link->unfinished.count + left + 1);
+	memcpy(link->unfinished.items + link->unfinished.count, rest, left);
+	link->unfinished.count += left;
 	if (code < 0) {
 		fail_code(&link->problem, code, "cannot write the --events file");
 		release_fd(&link->file);
@@ -60,6 +71,8 @@ int uplink_create(struct uplink *link, json_t *request, struct error *error)
 bool uplink_lost(struct uplink *link)
 {
 	copy_records(link);
+	release_fd(&link->records);
+	link->unfinished.count = 0;
 	release_fd(&link->agent);
 	if (link->daemon && link->file >= 0)
 		fail(&link->problem, 0,

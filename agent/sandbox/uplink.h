@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 #define UPLINK_RETRY_MS 100
 
@@ -12,8 +13,9 @@ struct uplink {
 	int agent;   /* -1 while the daemon is away */
 	bool daemon; /* rather than an embedded agent, which has no successor */
 	const char *id;
-	int file;    /* that of --events, or -1 */
-	int records; /* where the agent sends the lines for that file, or -1 */
+	int file;	      /* that of --events, or -1 */
+	int records;	      /* where the agent sends the lines for that file, or -1 */
+	VEC(char) unfinished; /* the start of a line */
 	struct error problem;
 };
 

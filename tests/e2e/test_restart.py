@@ -44,7 +44,8 @@ def test_every_attempt_fails_and_is_counted_across_kills(daemon):
         assert control.do("flood", 1, *secrets).error == "EEXIST"
     # The probe's flood ends with status 17 at the first read that succeeds.
     script = f"""n=0; until [ -e {stop} ]; do
-        printf '%s\\0' flood {BURST} "$@" ''; n=$((n + {BURST})); echo $n > attempts; sleep 0.01
+        printf '%s\\0' flood {BURST} "$@" ''; n=$((n + {BURST}))
+        echo $n > attempts; sleep 0.01
     done | {host.PROBE}"""
     options = ["--read", host.PROGRAMS]
     with site.start("bash", "-c", script, "-", *secrets, options=options) as running:

@@ -23,14 +23,22 @@ char *copy_text(const char *text)
 	return must(strdup(text));
 }
 
+char *format_list(const char *format, va_list args)
+{
+	char *text;
+
+	if (vasprintf(&text, format, args) < 0)
+		abort();
+	return text;
+}
+
 char *format_text(const char *format, ...)
 {
 	va_list args;
 	char *text;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		abort();
+	text = format_list(format, args);
 	va_end(args);
 	return text;
 }

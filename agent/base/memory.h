@@ -7,6 +7,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,6 +17,8 @@ void *must(void *allocation) __attribute__((returns_nonnull));
 void *zalloc(size_t size) __attribute__((returns_nonnull));
 char *copy_text(const char *text) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *format_list(const char *format, va_list args)
+	__attribute__((format(printf, 1, 0), returns_nonnull));
 
 void release_memory(void *pointer);
 void release_fd(int *fd);

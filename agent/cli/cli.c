@@ -35,11 +35,8 @@ int dispatch(const char *path, const struct command *commands, int argc, char **
 
 static void print_safely(FILE *stream, const char *prefix, const char *format, va_list args)
 {
-	AUTO_FREE char *raw = NULL, *safe = NULL;
+	AUTO_FREE char *raw = format_list(format, args), *safe = text_for_terminal(raw);
 
-	if (vasprintf(&raw, format, args) < 0)
-		abort();
-	safe = text_for_terminal(raw);
 	fprintf(stream, "%s%s\n", prefix, safe);
 }
 

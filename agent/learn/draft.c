@@ -81,13 +81,10 @@ bool draft_put(struct draft *draft, enum key key, json_t *value)
 void draft_remark(struct draft *draft, const char *format, ...)
 {
 	va_list args;
-	char *text;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		abort();
+	vec_push(&draft->remarks, format_list(format, args));
 	va_end(args);
-	vec_push(&draft->remarks, text);
 }
 
 /* Returns the variable that the path starts with, and leaves the rest in `path`. */

@@ -42,8 +42,8 @@ void need_leave_out(struct need *need, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	if (!need->why && vasprintf(&need->why, format, args) < 0)
-		abort();
+	if (!need->why)
+		need->why = format_list(format, args);
 	va_end(args);
 }
 

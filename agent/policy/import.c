@@ -37,8 +37,7 @@ void import_note(struct import *import, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		abort();
+	text = format_list(format, args);
 	va_end(args);
 	json_object_set_new_nocheck(import->notes, text, json_true());
 }

@@ -198,8 +198,7 @@ static int conclude(struct learning *learning, int status, bool quiet)
 		complain(0, "warning: records may be missing, so the policy may be too narrow");
 	whole &= review_print_warnings(&learning->draft, &learning->evidence);
 	if (!whole)
-		complain(0,
-			 "learn again to add the rest; what is allowed now causes no more events");
+		complain(0, "learn again into the same file to add the rest");
 	if (status)
 		complain(0,
 			 "warning: the command ended with status %d, and may need more to finish",

@@ -106,7 +106,9 @@ def test_users_see_and_end_only_their_own(daemon):
         for popen in ({}, reader):
             assert bob.pinfold("kill", sandbox["id"], **popen).status == 1
         with Client(daemon, BOB) as client:
-            assert "no sandbox" in client.call("resume", id=sandbox["id"])["error"]
+            # Before Linux 6.5 this client is refused sooner, for having several uids.
+            error = client.call("resume", id=sandbox["id"])["error"]
+            assert "no sandbox" in error or "cannot ask" in error
         assert probe.do("list", ".").error == "ok"
         assert alice.pinfold("kill", sandbox["id"]).status == 0
         assert probe.finish().status == 128 + signal.SIGKILL

@@ -328,8 +328,8 @@ def test_lost_events_are_reported(site):
     busy = site.file("out/" + "/".join(["d" * 200] * 15))
     last = site.file("out/last")
     script = f"""
-print(flush=True); input()
-for _ in range(5000): open("{busy}").close()
+print(flush=True)
+for _ in range(int(input())): open("{busy}").close()
 for _ in range(100): open("{last}").close()
 print(flush=True)
 """
@@ -339,13 +339,13 @@ print(flush=True)
         agent = agent_of(running.process)
         os.kill(agent, signal.SIGSTOP)
         try:
-            running.process.stdin.write(b"\n")
+            running.process.stdin.write(b"5000\n")
             running.read_line()
         finally:
             os.kill(agent, signal.SIGCONT)
     assert running.result.status == 1
     assert "events were lost, so the policy may be too narrow" in running.result.stderr
-    learn(site, *command, stdin=site.file("enter", "\n").open())
+    learn(site, *command, stdin=site.file("times", "1\n").open())
     assert learned(site)["filesystem"]["readOnlyPaths"] == [str(busy), str(last)]
 
 

@@ -117,7 +117,10 @@ def test_upgrade_leaves_no_unenforced_moment(daemon):
         assert answer.error == "EACCES"
         with socket.create_server(("127.0.0.1", 0)) as server:
             assert probe.do("connect", *server.getsockname()).error == "EPERM"
-    assert not marker.exists() and probe.result.denials_of(answer)
+    assert not marker.exists()
+    # The lurker can fill what the agent keeps for --events until `run` finds it again.
+    denials = daemon.records("permission_denied", target=str(secret))
+    assert any(denial["process"]["pid"] == answer.pid for denial in denials)
 
 
 def held_by(daemon):

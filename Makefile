@@ -94,6 +94,7 @@ lint: ## Check formatting, and run the linters and the type checker
 	$(Q)$(PYTHON) -m flake8 --max-line-length 88 --extend-ignore E203 $(PYTHON_FILES)
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy $(TYPED_PYTHON)
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/run
+	$(Q)$(SUBMAKE) lint-bench
 
 lint-c: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
@@ -119,7 +120,7 @@ clean: ## Remove everything that was built or downloaded
 	rm -rf build
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
 	@echo '  V=1 shows the commands, and WERROR=1 makes warnings errors.'
 
 build/pinfold: $(OBJECTS)
@@ -190,5 +191,7 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKEL
 	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(C_FLAGS)) -Werror >$@.log 2>&1 || \
 		{ cat $@.log; exit 1; }
 	@touch $@
+
+include tests/bench/rules.mk
 
 -include $(wildcard build/bpf/*.d $(foreach kind,obj sanitized,$(addprefix build/$(kind)/,*/*.d */*/*.d */*/*/*.d)))

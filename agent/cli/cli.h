@@ -43,6 +43,7 @@ int command_requests(int argc, char **argv);
 int command_approve(int argc, char **argv);
 int command_reject(int argc, char **argv);
 int command_revoke(int argc, char **argv);
+int command_tool(int argc, char **argv);
 
 /* Prints a line with nothing in it that could drive a terminal. */
 void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,0 +1,27 @@
+/* From the options that `tool` and `mcp` share to a catalogue and a caller. */
+#pragma once
+
+#include "cli/setup.h"
+#include "tool/call.h"
+#include "tool/catalogue.h"
+
+struct toolbox {
+	struct setup
+		setup; /* its policy is the ceiling; it has the operands, `help` and the error */
+	strings directories;
+	const struct extra_options *extra;
+	struct catalogue catalogue;
+	struct caller caller;
+};
+
+/*
+ * Takes --tools, --principal, and those options of `run` that shape a ceiling or choose a level.
+ * `extra` may be NULL, and can have six options. Operands may come before, or after, the options.
+ */
+int toolbox_parse(struct toolbox *box, int argc, char **argv, const struct extra_options *extra);
+void toolbox_print_help(void);
+
+/* Loads the ceiling and the manifests, once. The box must not move afterwards. */
+int toolbox_open(struct toolbox *box);
+void toolbox_free(struct toolbox *box);
+#define AUTO_TOOLBOX CLEANUP(toolbox_free)

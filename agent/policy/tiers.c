@@ -1,0 +1,15 @@
+/* The names of intents and risk tiers, and the form of a tool's id. */
+#include "policy/tiers.h"
+
+#include <string.h>
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+const char *const intent_names[INTENT_COUNT] = { "read", "write", "delete", "execute", "admin" };
+const char *const tier_names[TIER_COUNT] = { "low", "medium", "high", "critical" };
+
+bool is_tool_id(const char *text)
+{
+	return text && strspn(text, ALPHANUMERIC) && strlen(text) <= TOOL_ID_MAX &&
+	       !text[strspn(text, ALPHANUMERIC "._-")];
+}

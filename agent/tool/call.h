@@ -1,0 +1,49 @@
+/* Performs a call of a declared tool, from the gate to the output's schema. */
+#pragma once
+
+#include "tool/manifest.h"
+
+#define CALL_MAX_INPUT (8 << 20)
+#define CALL_MAX_REQUEST_ID 256
+
+/*
+ * A tool that has a compensation finds a socket at this descriptor, and what it writes there is
+ * kept with the call. If it then shuts down its writing, it reads UNDO_KEPT once that is on disk.
+ * The compensation finds a file with those bytes at the same descriptor.
+ */
+#define UNDO_FD 3
+#define UNDO_KEPT "kept\n"
+#define UNDO_MAX_BYTES (64 << 20)
+
+struct job;
+
+/* Who calls, and on what terms. cli/toolbox.h makes one from the command line. */
+struct caller {
+	uid_t uid;
+	const char *home;
+	const char *directory;
+	const char *workspace;	      /* NULL if there is none */
+	const char *principal;	      /* NULL for the first that the host has for this user */
+	const struct policy *ceiling; /* may be NULL */
+	const json_t *labels;
+
+	/* In a process of its own, which has the job's streams. See tool/job.h. */
+	json_t *(*launch)(const struct caller *caller, const struct job *job);
+	/* Told the id of a request that waits for a person. May be NULL. */
+	void (*waiting)(const struct caller *caller, const char *request);
+	void *owner;
+};
+
+struct call {
+	const struct manifest *tool;
+	const json_t *input;
+	const char *request_id; /* may be NULL */
+	bool again;		/* run although an equal call has finished or was cut off */
+};
+
+/*
+ * Blocks until the call is over, and returns the result object of docs/tools.md, never NULL. It
+ * forks, and leaves the standard streams alone. SIGTERM, SIGINT or SIGHUP meanwhile ends the
+ * sandbox; the signal is consumed, and the result has the error "cancelled".
+ */
+json_t *call_perform(const struct caller *caller, const struct call *call);

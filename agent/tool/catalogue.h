@@ -1,0 +1,23 @@
+/* The tools that can be called: built in, the host's, the user's, and those of --tools. */
+#pragma once
+
+#include "tool/manifest.h"
+
+#define CATALOGUE_MAX_TOOLS 1000
+
+struct catalogue {
+	VEC(struct manifest) tools; /* in the order of their ids */
+	strings problems;	    /* a line for each file that was left out */
+};
+
+/* The manifests that are built into the binary. The last member is NULL. */
+extern const char *const builtin_manifests[];
+
+/* Fails only if one of `directories` cannot be read. Of two tools with one id, the first stays. */
+int catalogue_load(struct catalogue *catalogue, const strings *directories, const char *home,
+		   struct error *error);
+void catalogue_free(struct catalogue *catalogue);
+
+/* NULL, with an error that names the nearest id, if there is none. */
+const struct manifest *catalogue_find(const struct catalogue *catalogue, const char *id,
+				      struct error *error);

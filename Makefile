@@ -37,7 +37,7 @@ HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 
 C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
 	tests/*/*.[ch] tests/*/*/*.[ch])
-SHELL_FILES := .ci/run $(NEED) tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
+SHELL_FILES := .ci/run tests/fuzz/run $(NEED) tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
 
@@ -193,5 +193,6 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKEL
 	@touch $@
 
 include tests/bench/rules.mk
+include tests/fuzz/rules.mk
 
 -include $(wildcard build/bpf/*.d $(foreach kind,obj sanitized,$(addprefix build/$(kind)/,*/*.d */*/*.d */*/*/*.d)))

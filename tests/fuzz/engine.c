@@ -25,6 +25,7 @@ struct place {
 typedef VEC(struct place) places;
 
 static unsigned int state;
+static size_t input_size;
 
 static size_t below(size_t count)
 {
@@ -154,8 +155,14 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
+bool fuzz_picks(size_t index, size_t count)
+{
+	return input_size % count == index;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	input_size = size;
 	fuzz_feed(data, size);
 	return 0;
 }

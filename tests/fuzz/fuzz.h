@@ -16,6 +16,9 @@ bool fuzz_one(const char *data, size_t size);
 void fuzz_enter(void);
 extern char *fuzz_directory;
 
+/* Whether to make the check `index` of `count`: in a replay each, and under libFuzzer one. */
+bool fuzz_picks(size_t index, size_t count);
+
 /* fuzz_one() on a copy of just the right size. */
 bool fuzz_feed(const void *data, size_t size);
 

@@ -10,6 +10,11 @@
 
 #define MAX_BYTES (1 << 20)
 
+bool fuzz_picks(size_t index, size_t count)
+{
+	return true;
+}
+
 static void replay(void **state)
 {
 	const char *path = *state;

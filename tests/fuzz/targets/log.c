@@ -48,9 +48,12 @@ static bool read_each_way(const char *log)
 		{ require_safe_text, { "suggest", "--workspace", log } },
 	};
 
-	for (size_t i = 1; i < ARRAY_SIZE(readings); i++)
-		read_log(&readings[i], log);
-	return read_log(readings, log) == 0;
+	bool taken = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(readings); i++)
+		if (fuzz_picks(i, ARRAY_SIZE(readings)))
+			taken |= read_log(&readings[i], log) == 0 && !i;
+	return taken;
 }
 
 /* What follows a NUL is the log's head. */

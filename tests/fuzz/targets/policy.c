@@ -173,22 +173,20 @@ static void compile_the_rest(struct policy *policy)
 	rules_free(&askable.rules);
 }
 
-/* Compiling is the slow part, so an input gets one of the checks. */
 static void check_policy(struct policy *policy, const char *text)
 {
 	AUTO_RULES struct rules rules = { 0 };
-	size_t choice = strlen(text) % 4;
 
-	if (choice == 0)
+	if (compile(&rules, text, NULL)) {
+		if (fuzz_picks(0, 4))
+			check_wire_form(&rules);
+		if (fuzz_picks(1, 4))
+			check_shown_form(&rules, policy);
+		if (fuzz_picks(2, 4))
+			check_under_baseline(&rules, text);
+	}
+	if (fuzz_picks(3, 4))
 		compile_the_rest(policy);
-	else if (!compile(&rules, text, NULL))
-		return;
-	if (choice == 1)
-		check_wire_form(&rules);
-	if (choice == 2)
-		check_shown_form(&rules, policy);
-	if (choice == 3)
-		check_under_baseline(&rules, text);
 }
 
 bool fuzz_one(const char *data, size_t size)

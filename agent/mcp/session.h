@@ -1,0 +1,65 @@
+/*
+ * The Model Context Protocol, from bytes to replies. It does no I/O and runs nothing: its owner
+ * sends what it is handed, and starts and stops the calls.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "mcp/revision.h"
+#include "mcp/rpc.h"
+#include "tool/catalogue.h"
+
+#define MCP_MAX_WAITING 64
+#define MCP_MAX_BATCH 64
+
+struct mcp_batch;
+
+struct mcp_call {
+	json_t *id;
+	const struct manifest *tool;
+	json_t *input;
+	json_t *meta; /* the request's, or NULL */
+	enum mcp_revision revision;
+	struct mcp_batch *batch;
+	bool started;
+	bool cancelled;
+	pid_t pid;  /* for the owner */
+	int result; /* likewise */
+};
+
+struct mcp_hooks {
+	void (*send)(void *owner, const json_t *message);
+	/* Returns 0, after which mcp_finish() is due, though not from a hook; or a negative errno.
+	 */
+	int (*start)(void *owner, struct mcp_call *call);
+	/* Asks a started call to end. mcp_finish() is still due. */
+	void (*stop)(void *owner, struct mcp_call *call);
+	/* Whether a tool is worth showing. The gate still decides on each call. NULL shows all. */
+	bool (*offers)(void *owner, const struct manifest *tool);
+};
+
+struct mcp_session {
+	const struct mcp_hooks *hooks;
+	void *owner;
+	const struct catalogue *catalogue;
+	const char *version;
+	const char *instructions;
+	size_t max_running;
+
+	struct rpc_reader reader;
+	bool initialized;
+	enum mcp_revision agreed;
+	VEC(struct mcp_call *) calls; /* in the order of their arrival */
+};
+
+/* Takes the next bytes from the client, wherever they were cut. */
+void mcp_receive(struct mcp_session *session, const char *data, size_t size);
+
+/* Answers a started call with what `tool call` would print, frees it, and starts the next. */
+void mcp_finish(struct mcp_session *session, struct mcp_call *call, const json_t *outcome);
+
+/* Answers every call with an error that gives this reason, and stops those that have started. */
+void mcp_abandon(struct mcp_session *session, const char *why);
+
+void mcp_session_free(struct mcp_session *session);

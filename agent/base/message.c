@@ -16,8 +16,9 @@
 
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 #define MAX_FDS 2
+#define INLINE_BYTES (32 << 10)
 
-/* The packet's own bytes: the name and version of the protocol. */
+/* A packet starts with the name and version of the protocol. */
 static const char greeting[] = "pinfold 1";
 
 union control {
@@ -25,27 +26,28 @@ union control {
 	char space[CMSG_SPACE(sizeof(int) * MAX_FDS)];
 };
 
-static int send_packet(int socket, const int *fds, size_t count)
+static int send_packet(int socket, const char *text, size_t size, const int *fds, size_t count)
 {
-	struct iovec data = { (void *)greeting, sizeof(greeting) };
+	struct iovec data[] = { { (void *)greeting, sizeof(greeting) }, { (void *)text, size } };
 	union control control = { .space = { 0 } };
-	struct msghdr packet = { .msg_iov = &data,
-				 .msg_iovlen = 1,
+	struct msghdr packet = { .msg_iov = data,
+				 .msg_iovlen = ARRAY_SIZE(data),
 				 .msg_control = &control,
-				 .msg_controllen = CMSG_SPACE(sizeof(int) * count) };
+				 .msg_controllen = count ? CMSG_SPACE(sizeof(int) * count) : 0 };
 
 	control.header = (struct cmsghdr){ CMSG_LEN(sizeof(int) * count), SOL_SOCKET, SCM_RIGHTS };
 	memcpy(control.space + CMSG_LEN(0), fds, sizeof(int) * count);
 	return TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) < 0 ? last_error() : 0;
 }
 
-static int receive_packet(int socket, int *body, int *extra)
+/* Returns how many bytes follow the greeting. */
+static int receive_packet(int socket, char text[INLINE_BYTES], int *first, int *second)
 {
-	char text[sizeof(greeting)] = "";
-	struct iovec data = { text, sizeof(text) };
+	char start[sizeof(greeting)];
+	struct iovec data[] = { { start, sizeof(start) }, { text, INLINE_BYTES } };
 	union control control = { .space = { 0 } };
-	struct msghdr packet = { .msg_iov = &data,
-				 .msg_iovlen = 1,
+	struct msghdr packet = { .msg_iov = data,
+				 .msg_iovlen = ARRAY_SIZE(data),
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control) };
 	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
@@ -55,26 +57,50 @@ static int receive_packet(int socket, int *body, int *extra)
 		return last_error();
 	if (control.header.cmsg_len && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, control.space + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
-	*body = fds[0];
-	*extra = fds[1];
+	*first = fds[0];
+	*second = fds[1];
 	if (!got)
 		return -ECONNRESET;
-	return packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC) ||
-			       memcmp(text, greeting, sizeof(text)) != 0
-		       ? -EBADMSG
-		       : 0;
+	if (packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC) || (size_t)got < sizeof(start) ||
+	    memcmp(start, greeting, sizeof(start)) != 0)
+		return -EBADMSG;
+	return (int)((size_t)got - sizeof(start));
+}
+
+static int send_sealed(int socket, const char *text, size_t size, int fd)
+{
+	AUTO_CLOSE int memory = memfd_create("pinfold-message", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int code = memory < 0 ? last_error() : write_all(memory, text, size);
+
+	if (code == 0 && fcntl(memory, F_ADD_SEALS, SEALS) < 0)
+		code = last_error();
+	return code < 0 ? code : send_packet(socket, "", 0, (int[]){ memory, fd }, fd < 0 ? 1 : 2);
+}
+
+static int parse_sealed(int memory, size_t max_bytes, json_t **parsed)
+{
+	int seals = fcntl(memory, F_GET_SEALS);
+	AUTO_FREE char *text = NULL;
+	struct stat status;
+
+	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memory, &status) < 0)
+		return -EBADMSG;
+	if ((size_t)status.st_size > max_bytes)
+		return -EMSGSIZE;
+	text = zalloc((size_t)status.st_size);
+	if (pread(memory, text, (size_t)status.st_size, 0) == status.st_size)
+		*parsed = json_loadb(text, (size_t)status.st_size, 0, NULL);
+	return 0;
 }
 
 int message_send(int socket, json_t *body, int fd)
 {
 	json_auto_t *owned = must(body);
 	AUTO_FREE char *text = must(json_dumps(owned, JSON_COMPACT));
-	AUTO_CLOSE int memory = memfd_create("pinfold-message", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int code = memory < 0 ? last_error() : write_all(memory, text, strlen(text));
+	size_t size = strlen(text);
 
-	if (code == 0 && fcntl(memory, F_ADD_SEALS, SEALS) < 0)
-		code = last_error();
-	return code < 0 ? code : send_packet(socket, (int[]){ memory, fd }, fd < 0 ? 1 : 2);
+	return size > INLINE_BYTES ? send_sealed(socket, text, size, fd)
+				   : send_packet(socket, text, size, &fd, fd >= 0);
 }
 
 int message_receive(int socket, json_t **body, int *fd)
@@ -84,34 +110,33 @@ int message_receive(int socket, json_t **body, int *fd)
 
 int message_receive_within(int socket, size_t max_bytes, json_t **body, int *fd)
 {
-	AUTO_CLOSE int memory = -1, extra = -1;
-	AUTO_FREE char *text = NULL;
+	AUTO_CLOSE int first = -1, second = -1;
 	json_auto_t *parsed = NULL;
-	int code = receive_packet(socket, &memory, &extra), seals;
-	struct stat status;
+	char text[INLINE_BYTES];
+	int size = receive_packet(socket, text, &first, &second),
+	    code = size ?: parse_sealed(first, max_bytes, &parsed);
 
 	if (code < 0)
 		return code;
-	seals = fcntl(memory, F_GET_SEALS);
-	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memory, &status) < 0)
-		return -EBADMSG;
-	if ((size_t)status.st_size > max_bytes)
-		return -EMSGSIZE;
-	text = zalloc((size_t)status.st_size);
-	if (pread(memory, text, (size_t)status.st_size, 0) == status.st_size)
-		parsed = json_loadb(text, (size_t)status.st_size, 0, NULL);
+	if (size && second < 0)
+		parsed = json_loadb(text, (size_t)size, 0, NULL);
 	if (!json_is_object(parsed))
 		return -EBADMSG;
 	*body = TAKE(parsed);
 	if (fd)
-		*fd = take_fd(&extra);
+		*fd = take_fd(size ? &first : &second);
 	return 0;
 }
 
 int message_call(int agent, json_t *request, int fd, json_t **reply, struct error *error)
 {
+	return message_await(agent, message_send(agent, request, fd), reply, error);
+}
+
+int message_await(int agent, int sent, json_t **reply, struct error *error)
+{
 	json_auto_t *answer = NULL;
-	int code = message_send(agent, request, fd);
+	int code = sent;
 
 	/* An agent that has hung up may have said why. */
 	if (code == 0 || code == -EPIPE)

@@ -1,7 +1,7 @@
 /*
- * The control protocol's framing. A message is one packet that carries a sealed memfd, which holds
- * a JSON object, and at most one more descriptor. So a message is whole when it arrives, whatever
- * its size, and no peer can make a reader wait.
+ * The control protocol's framing. A message is one packet with a JSON object and at most one
+ * descriptor. A long object travels in a sealed memfd, ahead of that descriptor. So a message is
+ * whole when it arrives, whatever its size, and no peer can make a reader wait.
  */
 #pragma once
 
@@ -22,6 +22,8 @@ int message_receive_within(int socket, size_t max_bytes, json_t **body, int *fd)
 int message_listen(const char *path);
 int message_connect(const char *path);
 
-/* Sends a request to the agent and waits for its reply, which may be an error. `reply` may be NULL.
- */
+/* Sends a request and waits for its reply, which may be an error. `reply` may be NULL. */
 int message_call(int agent, json_t *request, int fd, json_t **reply, struct error *error);
+
+/* The second half of a call, for one who has work to do meanwhile. `sent` is message_send()'s. */
+int message_await(int agent, int sent, json_t **reply, struct error *error);

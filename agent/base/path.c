@@ -30,9 +30,13 @@ int path_compare(const char *a, const char *b)
 
 char *path_join(const char *directory, const char *path)
 {
+	char *joined;
+
 	if (*path == '/')
 		return copy_text(path);
-	return format_text("%s/%s", strcmp(directory, "/") ? directory : "", path);
+	joined = must(malloc(strlen(directory) + strlen(path) + 2));
+	stpcpy(stpcpy(stpcpy(joined, strcmp(directory, "/") ? directory : ""), "/"), path);
+	return joined;
 }
 
 char *path_parent(const char *path)
@@ -64,6 +68,7 @@ char *path_resolve(const char *path, const struct resolving *how)
 	static const struct resolving plainly;
 	AUTO_FREE char *done = copy_text("/"), *pending = copy_text(path);
 	char *rest = pending;
+	bool missing = false; /* and so is all beneath `done` */
 	int followed = 0;
 
 	how = how ? how : &plainly;
@@ -74,8 +79,11 @@ char *path_resolve(const char *path, const struct resolving *how)
 		if (!*name || !strcmp(name, "."))
 			continue;
 		next = strcmp(name, "..") ? path_join(done, name) : path_parent(done);
-		if (rest || !how->keep_last)
+		missing = missing && strcmp(name, "..") != 0;
+		if (!missing && (rest || !how->keep_last)) {
 			target = link_target(next, how->self);
+			missing = !target && errno == ENOENT;
+		}
 		if (!target) {
 			replace(&done, TAKE(next));
 			continue;

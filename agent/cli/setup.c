@@ -58,6 +58,10 @@ int setup_compile(struct setup *setup, enum purpose purpose)
 	const struct config *host = &setup->terms.config;
 	int code = terms_find(&setup->terms, &setup->context, &setup->error);
 
+	if (code == 0 && purpose == FOR_LAUNCHING)
+		plan_look_ahead(&setup->plan, &setup->policy, &setup->context,
+				setup->options.highest == LEVEL_ROOTLESS ||
+					(geteuid() != 0 && setup->terms.daemon < 0));
 	setup->policy_hash = policy_hash(&setup->policy);
 	/* The wide policy that is enforced in its place names no cache. */
 	if (code == 0 && purpose == FOR_LAUNCHING && policy_observes(&setup->policy))

@@ -5,8 +5,6 @@
 
 #include "base/units.h"
 
-#define MAX_RULES (8 * POLICY_MAX_ENTRIES)
-
 const char *const operation_names[OP_COUNT] = {
 	[OP_FILE_READ] = "file.read",
 	[OP_FILE_WRITE] = "file.write",
@@ -101,7 +99,7 @@ void rules_add_domain(struct rules *rules, struct domain_rule rule)
 
 static bool is_full(const struct rules *rules)
 {
-	return rules->paths.count + rules->network.count + rules->domains.count > MAX_RULES;
+	return rules->paths.count + rules->network.count + rules->domains.count > RULES_MAX;
 }
 
 /* `port` replaces the entry's own unless it is 0. The text was checked when it was parsed. */
@@ -173,7 +171,7 @@ void rules_add_policy(struct rules *rules, const struct policy *policy)
 int rules_compile(struct rules *rules, struct error *error)
 {
 	if (is_full(rules))
-		return fail(error, -E2BIG, "the policy makes more than %d rules", MAX_RULES);
+		return fail(error, -E2BIG, "the policy makes more than %d rules", RULES_MAX);
 	automaton_init(&rules->automaton);
 	for (size_t i = 0; i < rules->paths.count; i++) {
 		const struct path_rule *rule = &rules->paths.items[i];

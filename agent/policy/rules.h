@@ -10,6 +10,8 @@
 #include "policy/automaton.h"
 #include "policy/policy.h"
 
+#define RULES_MAX (8 * POLICY_MAX_ENTRIES)
+
 /* Where a rule comes from, as records name it. */
 struct cause {
 	const char *key;

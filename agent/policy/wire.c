@@ -43,20 +43,37 @@ void limits_from_json(int64_t limits[LIMIT_COUNT], const json_t *json)
 			QUANTITY_MAX);
 }
 
-json_t *rules_to_json(const struct rules *rules)
+/*
+ * Path rules are most of a request, and of what the daemon keeps of it, so they are one string.
+ * Each is its flags and then four fields. A field is "-" for none, or " LENGTH:BYTES".
+ */
+static char *paths_to_text(const struct rules *rules)
 {
-	json_t *paths = json_array(), *network = json_array(), *domains = json_array(),
-	       *ranges = json_array();
+	char *text = NULL;
+	size_t size;
+	FILE *out = must(open_memstream(&text, &size));
 
 	vec_each(rule, &rules->paths) {
-		json_t *object = cause_to_json(&rule->cause);
+		const char *fields[] = { rule->cause.key, rule->cause.entry, rule->prefix,
+					 rule->glob };
 
-		json_set_bytes(object, "prefix", rule->prefix);
-		if (rule->glob)
-			json_set_bytes(object, "glob", rule->glob);
-		json_object_set_new(object, "flags", json_integer(rule->flags));
-		json_array_append_new(paths, object);
+		fprintf(out, "%u", rule->flags);
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+			if (fields[i])
+				fprintf(out, " %zu:%s", strlen(fields[i]), fields[i]);
+			else
+				fputc('-', out);
 	}
+	if (fclose(out) != 0)
+		abort();
+	return text;
+}
+
+json_t *rules_to_json(const struct rules *rules)
+{
+	json_t *network = json_array(), *domains = json_array(), *ranges = json_array(), *json;
+	AUTO_FREE char *paths = paths_to_text(rules);
+
 	vec_each(rule, &rules->network) {
 		json_t *object = cause_to_json(&rule->cause);
 
@@ -74,8 +91,10 @@ json_t *rules_to_json(const struct rules *rules)
 	}
 	vec_each(range, &rules->private_ranges)
 		json_array_append_new(ranges, range_to_json(range));
-	return json_pack("{so so so so sb}", "paths", paths, "network", network, "domains", domains,
-			 "privateRanges", ranges, "execRules", rules->exec_rules);
+	json = json_pack("{so so so sb}", "network", network, "domains", domains, "privateRanges",
+			 ranges, "execRules", rules->exec_rules);
+	json_set_bytes(json, "paths", paths);
+	return json;
 }
 
 static struct cause cause_from_json(const json_t *object)
@@ -93,17 +112,45 @@ static bool valid_glob(const char *glob)
 	return true;
 }
 
-static bool path_from_json(struct rules *rules, const json_t *object)
+static bool take_field(char **text, char **field)
 {
-	AUTO_FREE char *prefix = json_get_bytes(object, "prefix"),
-		       *glob = json_get_bytes(object, "glob");
-	struct path_rule rule = { prefix, glob, json_get_integer(object, "flags") & PATH_INHERITED,
-				  .cause = cause_from_json(object) };
+	size_t length;
 
-	if (!prefix || *prefix != '/' || !rule.cause.key || (glob && !valid_glob(glob)))
+	if (**text != ' ')
+		return *(*text)++ == '-';
+	length = strtoul(*text, text, 10);
+	if (**text != ':' || strnlen(++*text, length) < length)
 		return false;
-	rules_add_path(rules, rule);
+	*field = must(strndup(*text, length));
+	*text += length;
 	return true;
+}
+
+static bool take_path(struct rules *rules, char **text)
+{
+	AUTO_FREE char *key = NULL, *entry = NULL, *prefix = NULL, *glob = NULL;
+	uint16_t flags = strtoul(*text, text, 10) & PATH_INHERITED;
+	json_auto_t *as_text = NULL;
+
+	if (!take_field(text, &key) || !take_field(text, &entry) || !take_field(text, &prefix) ||
+	    !take_field(text, &glob) || !prefix || *prefix != '/' || (glob && !valid_glob(glob)))
+		return false;
+	/* A record takes the key as it is. */
+	as_text = json_string(key);
+	if (!as_text)
+		return false;
+	rules_add_path(rules, (struct path_rule){ prefix, glob, flags, .cause = { key, entry } });
+	return true;
+}
+
+static bool paths_from_json(struct rules *rules, const json_t *json)
+{
+	AUTO_FREE char *text = json_get_bytes(json, "paths");
+	bool valid = text;
+
+	for (char *rest = text; valid && *rest;)
+		valid = rules->paths.count < RULES_MAX && take_path(rules, &rest);
+	return valid;
 }
 
 static bool range_from_json(struct range *range, const json_t *json)
@@ -160,12 +207,13 @@ int rules_from_json(struct rules *rules, const json_t *json, struct error *error
 		const char *name;
 		bool (*read)(struct rules *rules, const json_t *json);
 	} lists[] = {
-		{ "paths", path_from_json },
 		{ "network", network_from_json },
 		{ "domains", domain_from_json },
 		{ "privateRanges", private_range_from_json },
 	};
 
+	if (!paths_from_json(rules, json))
+		return fail(error, -EINVAL, "malformed rules");
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		const json_t *list = json_object_get(json, lists[i].name), *member;
 		bool valid = json_is_array(list);

@@ -20,13 +20,21 @@ static int enforce_ruleset(const struct landlock *ruleset, struct error *error)
 	return code < 0 ? fail_code(error, code, "cannot enforce the Landlock ruleset") : 0;
 }
 
-/* The keeper answers once the agent has put this process in the sandbox's cgroup. */
-static int await_admission(int parent, int held, struct error *error)
+/*
+ * The keeper answers once the agent has put this process in the sandbox's cgroup. That leaves time
+ * to compile the filter.
+ */
+static int await_admission(const struct plan *plan, int parent, int held,
+			   struct sock_fprog *program, struct error *error)
 {
+	int sent;
+
 	/* This comes after the change of user, which would clear it. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 		return fail_errno(error, "cannot tie the command to its keeper");
-	return message_call(parent, json_object(), held, NULL, error);
+	sent = message_send(parent, json_object(), held);
+	return confine_compile_filter(&plan->filter, program, error)
+		       ?: message_await(parent, sent, NULL, error);
 }
 
 static int close_descriptors(const struct context *context, int parent, struct error *error)
@@ -45,17 +53,19 @@ static int close_descriptors(const struct context *context, int parent, struct e
 static int confine(const struct plan *plan, int parent, struct error *error)
 {
 	struct landlock ruleset;
+	struct sock_fprog program;
 	int held = -1;
 
-	if (namespaces_enter(&plan->namespaces, error) < 0 ||
+	if (trial_enter_namespaces(&plan->trial, &plan->namespaces, error) < 0 ||
 	    mounts_arrange(plan, &held, error) < 0 ||
 	    confine_build_ruleset(plan, &ruleset, error) < 0 ||
 	    confine_drop_privileges(plan->context, error) < 0 ||
-	    enforce_ruleset(&ruleset, error) < 0 || await_admission(parent, held, error) < 0 ||
+	    enforce_ruleset(&ruleset, error) < 0 ||
+	    await_admission(plan, parent, held, &program, error) < 0 ||
 	    close_descriptors(plan->context, parent, error) < 0 ||
 	    confine_set_rlimits(plan, error) < 0)
 		return -EPERM;
-	return confine_load_filter(&plan->filter, error);
+	return confine_load_filter(&program, error);
 }
 
 /* execvp() says EACCES for a missing command too, if PATH has a directory that it cannot search. */

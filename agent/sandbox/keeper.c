@@ -140,6 +140,20 @@ static int admit(struct keeper *keeper)
 	return code < 0 ? fail_code(&keeper->problem, code, "cannot start the command") : 0;
 }
 
+/*
+ * The child confines itself while the agent makes the sandbox. The agent hears of the private
+ * directory first, so that it can remove it if this process dies.
+ */
+static int create_beside_child(struct keeper *keeper, json_t *request)
+{
+	int sent = uplink_send_creation(&keeper->link, request),
+	    code = sent ?: make_tmpdir(keeper->launch->plan->context, &keeper->problem)
+				   ?: fork_child(keeper);
+
+	keeper->created = message_await(keeper->link.agent, sent, NULL, &keeper->problem) == 0;
+	return keeper->created ? code : -EIO;
+}
+
 static int start(struct keeper *keeper)
 {
 	const struct launch *launch = keeper->launch;
@@ -159,16 +173,10 @@ static int start(struct keeper *keeper)
 		return code;
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return fail_errno(&keeper->problem, "cannot become a subreaper");
-	/* The agent hears of the directory first, so that it can remove it if this process dies. */
-	code = uplink_create(&keeper->link, json_incref(request), &keeper->problem);
-	keeper->created = code == 0;
+	code = create_beside_child(keeper, json_incref(request));
 	if (code == 0 && launch->companion)
 		code = launch->companion->created(launch->companion->owner, keeper->link.agent,
 						  &keeper->problem);
-	if (code == 0)
-		code = make_tmpdir(launch->plan->context, &keeper->problem);
-	if (code == 0)
-		code = fork_child(keeper);
 	return code < 0 ? code : admit(keeper);
 }
 

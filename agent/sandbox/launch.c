@@ -16,6 +16,7 @@
 struct front {
 	int keeper;
 	pid_t keeper_pid;
+	struct trial *trial;
 	int signals;
 	int tool; /* a pidfd, once the tool has started */
 	struct outcome outcome;
@@ -66,8 +67,10 @@ static int hear_from_keeper(struct front *front)
 
 	if (code < 0)
 		return code;
-	if (!strcmp(news, "started"))
+	if (!strcmp(news, "started")) {
 		front->tool = take_fd(&fd);
+		trial_end(front->trial);
+	}
 	if (!strcmp(news, "stopped"))
 		stop_too(front, (int)json_get_integer(message, "signal"));
 	if (strcmp(news, "ended") != 0)
@@ -119,9 +122,11 @@ static int fork_keeper(struct launch *launch, struct front *front)
 
 struct outcome launch_and_wait(struct launch *launch)
 {
-	struct front front = {
-		.keeper = -1, .signals = -1, .tool = -1, .outcome.status = EXIT_REFUSED
-	};
+	struct front front = { .keeper = -1,
+			       .trial = &launch->plan->trial,
+			       .signals = -1,
+			       .tool = -1,
+			       .outcome.status = EXIT_REFUSED };
 	const struct context *context = launch->plan->context;
 	int code = fork_keeper(launch, &front);
 

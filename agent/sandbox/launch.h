@@ -25,14 +25,14 @@ enum {
 /* Work that goes along with a run, as `trace` does. A failure stops the launch. */
 struct companion {
 	int (*planned)(void *owner, struct error *error);
-	/* In the keeper, once the agent has the sandbox and before the tool exists. */
+	/* In the keeper, once the agent has the sandbox and before the tool is admitted. */
 	int (*created)(void *owner, int agent, struct error *error);
 	void (*ended)(void *owner);
 	void *owner;
 };
 
 struct launch {
-	const struct plan *plan;
+	struct plan *plan;
 	char *const *command;
 	char *const *environment;
 	const json_t *labels;

@@ -176,7 +176,7 @@ static void choose_namespaces(struct plan *plan)
 		return;
 	/* With no cgroup to check addresses, an empty network is what makes loopback safe. */
 	wanted.network = plan->level == LEVEL_ROOTLESS && !has_network(plan);
-	if (prove_namespaces(&wanted, &unavailable) < 0) {
+	if (trial_prove_namespaces(&plan->trial, &wanted, &unavailable) < 0) {
 		wanted.mount = wanted.network;
 		wanted.network = false;
 		if (!wanted.mount || prove_namespaces(&wanted, &unavailable) < 0)
@@ -184,6 +184,19 @@ static void choose_namespaces(struct plan *plan)
 	}
 	plan->namespaces = wanted;
 	raise_if(plan, GAP_OWNERSHIP, wanted.user);
+}
+
+void plan_look_ahead(struct plan *plan, const struct policy *policy, const struct context *context,
+		     bool rootless)
+{
+	AUTO_FREE char *git = path_join(context->workspace ?: "/", ".git");
+	bool holes = policy->values[KEY_DENIED_PATHS].count ||
+		     (policy_number(policy, KEY_PROTECT_GIT) && access(git, F_OK) == 0);
+	struct namespaces likely = { .user = !has_capability(CAP_SYS_ADMIN) };
+
+	likely.mount = !likely.user || (holes && !context->user.name && !inside_sandbox());
+	likely.network = likely.mount && rootless && !policy_number(policy, KEY_NETWORK_ENABLED);
+	trial_begin(&plan->trial, &likely);
 }
 
 static int plan_holes_without_mounts(struct plan *plan, struct error *error)
@@ -343,10 +356,8 @@ static void plan_escalation(struct plan *plan)
 
 int plan_make(struct plan *plan, bool dry, struct error *error)
 {
-	int code = prove_landlock(error);
+	int code = survey_files(plan, dry, error) ?: trial_prove_landlock(&plan->trial, error);
 
-	if (code == 0)
-		code = survey_files(plan, dry, error);
 	if (code < 0)
 		return code;
 	plan->landlock_abi = landlock_abi();
@@ -394,6 +405,7 @@ void plan_for_host(struct plan *plan)
 
 void plan_free(struct plan *plan)
 {
+	trial_end(&plan->trial);
 	survey_free(&plan->survey);
 	filter_free(&plan->filter);
 	for (int gap = 0; gap < GAP_COUNT; gap++)

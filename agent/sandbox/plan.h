@@ -5,8 +5,8 @@
 #include "policy/gaps.h"
 #include "policy/syscalls.h"
 #include "sandbox/context.h"
-#include "sandbox/namespaces.h"
 #include "sandbox/survey.h"
+#include "sandbox/trial.h"
 
 enum tolerance {
 	TOLERATE_AS_WRITTEN,
@@ -30,6 +30,7 @@ struct plan {
 	enum tolerance tolerance;
 	int64_t cgroup_limits[LIMIT_COUNT]; /* those of the rules that the agent has a cgroup for */
 
+	struct trial trial;
 	int landlock_abi;
 	unsigned int landlock_features;
 	struct survey survey;
@@ -42,6 +43,10 @@ struct plan {
 	struct filter filter;
 	struct found_gap gaps[GAP_COUNT];
 };
+
+/* Starts on the proofs that a launch under this policy is likely to need. */
+void plan_look_ahead(struct plan *plan, const struct policy *policy, const struct context *context,
+		     bool rootless);
 
 /* Fills in the members after the first group. With `dry`, it creates nothing. */
 int plan_make(struct plan *plan, bool dry, struct error *error);

@@ -45,8 +45,9 @@ int prove_namespaces(const struct namespaces *wanted, struct error *error)
 	return in_child(try_namespaces, wanted, error);
 }
 
-static int try_landlock(const void *path, struct error *error)
+int try_landlock(struct error *error)
 {
+	static const char path[] = "/dev/null";
 	struct landlock ruleset;
 	int code = landlock_open(&ruleset, 0);
 
@@ -55,7 +56,7 @@ static int try_landlock(const void *path, struct error *error)
 			error, code,
 			"Landlock is not available (it takes Linux 5.13, and landlock in the lsm= list)");
 	if (open(path, O_RDONLY | O_CLOEXEC) < 0)
-		return fail_errno(error, "cannot open %s", (const char *)path);
+		return fail_errno(error, "cannot open %s", path);
 	code = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? last_error()
 							  : landlock_enforce(&ruleset);
 	if (code == -E2BIG)
@@ -68,9 +69,14 @@ static int try_landlock(const void *path, struct error *error)
 	return 0;
 }
 
+static int attempt_landlock(const void *unused, struct error *error)
+{
+	return try_landlock(error);
+}
+
 int prove_landlock(struct error *error)
 {
-	return in_child(try_landlock, "/dev/null", error);
+	return in_child(attempt_landlock, NULL, error);
 }
 
 static int try_seccomp(const void *unused, struct error *error)

@@ -7,3 +7,6 @@
 int prove_namespaces(const struct namespaces *wanted, struct error *error);
 int prove_landlock(struct error *error);
 int prove_seccomp(struct error *error);
+
+/* The attempt of prove_landlock(), which leaves the calling process able to open nothing. */
+int try_landlock(struct error *error);

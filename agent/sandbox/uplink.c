@@ -47,25 +47,26 @@ static void copy_records(struct uplink *link)
 		release_fd(&link->records);
 }
 
-static int call_with_socket(struct uplink *link, json_t *request, bool copies, struct error *error)
+static int send_with_socket(struct uplink *link, json_t *request, bool copies)
 {
 	int pair[2] = { -1, -1 }, code;
 
 	if (copies && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+		code = last_error();
 		json_decref(request);
-		return fail_errno(error, "cannot create a socket pair");
+		return code;
 	}
-	code = message_call(link->agent, request, pair[1], NULL, error);
+	code = message_send(link->agent, request, pair[1]);
 	release_fd(&pair[1]);
 	release_fd(&link->records);
 	link->records = pair[0];
 	return code;
 }
 
-int uplink_create(struct uplink *link, json_t *request, struct error *error)
+int uplink_send_creation(struct uplink *link, json_t *request)
 {
 	json_object_set_new(request, "copies", json_boolean(link->file >= 0));
-	return call_with_socket(link, request, link->file >= 0, error);
+	return send_with_socket(link, request, link->file >= 0);
 }
 
 bool uplink_lost(struct uplink *link)
@@ -84,15 +85,18 @@ void uplink_tend(struct uplink *link)
 {
 	AUTO_FREE char *path = NULL;
 	struct error ignored;
+	int sent;
 
 	copy_records(link);
 	if (link->agent >= 0 || !link->daemon)
 		return;
 	path = place_socket();
 	link->agent = message_connect(path);
-	if (link->agent >= 0 &&
-	    call_with_socket(link, json_pack("{ss ss}", "request", "resume", "id", link->id), true,
-			     &ignored) < 0)
+	if (link->agent < 0)
+		return;
+	sent = send_with_socket(link, json_pack("{ss ss}", "request", "resume", "id", link->id),
+				true);
+	if (message_await(link->agent, sent, NULL, &ignored) < 0)
 		release_fd(&link->agent);
 }
 

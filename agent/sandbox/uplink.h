@@ -19,8 +19,8 @@ struct uplink {
 	struct error problem;
 };
 
-/* These take the reference to `request`. */
-int uplink_create(struct uplink *link, json_t *request, struct error *error);
+/* These take the reference to `request`. The first leaves the reply to message_await(). */
+int uplink_send_creation(struct uplink *link, json_t *request);
 int uplink_finish(struct uplink *link, json_t *request, json_t **report, struct error *error);
 
 /* For when the agent has hung up. Returns whether the sandbox can go on without it. */

@@ -70,8 +70,10 @@ class Client:
             os.close(fd)
 
     def reply(self):
-        _, (memory,), _, _ = socket.recv_fds(self.socket, 100, 1)
-        with open(memory, "rb") as text:
+        packet, fds, _, _ = socket.recv_fds(self.socket, 1 << 16, 1)
+        if packet != GREETING:
+            return json.loads(packet.removeprefix(GREETING))
+        with open(fds[0], "rb") as text:
             text.seek(0)
             return json.load(text)
 
@@ -220,7 +222,7 @@ def test_client_that_reads_no_replies_is_dropped(daemon):
 def test_admission_is_checked(daemon):
     """Only a task with no_new_privs that is in its caller's cgroup can be admitted."""
     site, name = Site("trace", shared=False), os.urandom(6).hex()
-    lists = dict.fromkeys(("paths", "network", "domains", "privateRanges"), [])
+    lists = {"paths": "", "network": [], "domains": [], "privateRanges": []}
     creation = {"id": name, "tmpdir": f"{site.tmp}/{name}", "policy": "p", "uid": 0}
     creation |= {"labels": {}, "command": ["cat"], "rules": lists}
     with Client(daemon) as client, own_cgroup() as elsewhere:
@@ -255,7 +257,7 @@ UNFIT_CREATIONS = {
 @pytest.mark.parametrize("kind", UNFIT_CREATIONS)
 def test_unfit_creation_is_refused(daemon, kind):
     name, (members, why) = os.urandom(6).hex(), UNFIT_CREATIONS[kind]
-    lists = dict.fromkeys(("paths", "network", "domains", "privateRanges"), [])
+    lists = {"paths": "", "network": [], "domains": [], "privateRanges": []}
     creation = {"id": name, "tmpdir": f"/nonexistent/{name}", "policy": "p", "uid": 0}
     creation |= {"labels": {}, "command": ["cat"], "rules": lists}
     with Client(daemon) as client:

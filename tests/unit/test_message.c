@@ -106,6 +106,24 @@ static void carries_a_large_body_and_a_descriptor(void **state)
 	assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
 }
 
+static void carries_bodies_around_the_size_of_a_packet(void **state)
+{
+	CLEANUP(pair_close) struct pair pair = pair_open();
+
+	for (size_t size = (32 << 10) - 12; size < (32 << 10) - 4; size++) {
+		AUTO_FREE char *text = repeat("", "x", size, "");
+		json_auto_t *body = NULL;
+		AUTO_CLOSE int fd = -1;
+
+		assert_int_equal(
+			message_send(pair.ends[0], json_pack("{ss}", "k", text), pair.ends[0]), 0);
+		assert_int_equal(message_receive(pair.ends[1], &body, &fd), 0);
+		assert_string_equal(json_get_text(body, "k"), text);
+		assert_int_equal(send(fd, "", 1, 0), 1);
+		assert_int_equal(recv(pair.ends[1], text, 2, 0), 1);
+	}
+}
+
 static void a_call_reports_a_refusal_and_a_dead_peer(void **state)
 {
 	CLEANUP(pair_close) struct pair pair = pair_open();
@@ -124,6 +142,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(refuses_forgeries_and_leaks_no_descriptor),
 		cmocka_unit_test(carries_a_large_body_and_a_descriptor),
+		cmocka_unit_test(carries_bodies_around_the_size_of_a_packet),
 		cmocka_unit_test(a_call_reports_a_refusal_and_a_dead_peer),
 	};
 

@@ -18,7 +18,9 @@ C_FLAGS := -std=gnu11 -D_GNU_SOURCE -iquote agent -iquote bpf -iquote landlock -
 	$(WARNINGS) -Wmissing-prototypes
 HARDENING := -fPIE -fstack-protector-strong
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-LIBRARIES := -lbpf -lz -ljansson -lseccomp -lcap -lsodium -lcares
+# Each shared library adds to every launch. Those that read untrusted input stay shared all the same,
+# so that the system's updates reach them.
+LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lseccomp -lcap -Wl,-Bdynamic -lz -ljansson -lsodium -lcares
 
 MACHINE := $(shell uname -m)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \

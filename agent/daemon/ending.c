@@ -161,6 +161,7 @@ void session_tick(struct session *session)
 	session_log_counts(session);
 	upstream_tick(session->resolver.upstream);
 	escalation_tick(session);
+	session_rest_if_quiet(session);
 	if (session->outcome)
 		try_to_end(session, 0);
 	else if (session->workload && cgroup_is_gone(&session->cgroup))

@@ -142,6 +142,7 @@ int session_create(struct requester *client, struct request *request)
 		session_free(&session);
 		return -EIO;
 	}
+	session_rest(session);
 	client->session = session;
 	client->stage = STAGE_SANDBOX;
 	return 0;

@@ -62,6 +62,7 @@ void session_on_event(struct session *session, const struct event *event, size_t
 
 	if (kernel_event_cursor(session->agent->kernel) <= session->logged_cursor)
 		return;
+	session_wake(session);
 	if (event->subject == SUBJECT_LOOKUP) {
 		resolver_note_asker(&session->resolver, event->endpoint.port,
 				    event_process(event) ?: json_null());

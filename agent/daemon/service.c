@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -149,6 +150,7 @@ static int choose_level(struct agent *agent, int wanted, struct error *error)
 		agent->warn(error->text);
 	}
 	kernel_retire_programs(agent->kernel, false);
+	malloc_trim(0);
 	return rundir_note_level(&agent->rundir, agent->level, error);
 }
 

@@ -112,7 +112,7 @@ static int check_room(const struct session *session, size_t cells, struct error 
 		return 0;
 	vec_each(other, &agent->sessions)
 		if ((*other)->owner == session->owner)
-			cells += cells_of(&(*other)->rules, &(*other)->watched);
+			cells += (*other)->cells;
 	return cells > DAEMON_CELLS / 2
 		       ? fail(error, -ENOSPC,
 			      "this user's sandboxes have as many path rules as the agent has room for")
@@ -153,6 +153,8 @@ int session_confine(struct session *session, json_t *creation, pid_t inside, uin
 	    watched_from_json(&other_watched, json_object_get(creation, "watched"), error) < 0 ||
 	    check_room(session, cells_of(&other, &other_watched), error) < 0)
 		return -EINVAL;
+	session_wake(session);
+	session->cells = cells_of(&other, &other_watched);
 	SWAP(session->rules, other);
 	SWAP(session->watched, other_watched);
 	session->last_event.count = 0;

@@ -26,6 +26,9 @@ struct session {
 
 	struct rules rules;
 	struct watched watched;
+	size_t cells; /* that the automata of those two take */
+	bool resting; /* `rules` has no automaton, and `filter` no rules */
+	uint64_t quiet_ticks;
 	struct askable askable;
 	struct filter filter;
 	bool mounts; /* masks and read-only mounts refuse things too */
@@ -85,6 +88,11 @@ void session_detach(struct session *session, const char *reason);
 
 /* May end and free the session. */
 void session_tick(struct session *session);
+
+/* resting.c. A session is woken before it is given an event. */
+void session_rest(struct session *session);
+void session_rest_if_quiet(struct session *session);
+void session_wake(struct session *session);
 
 /* recording.c */
 void session_on_event(struct session *session, const struct event *event, size_t size);

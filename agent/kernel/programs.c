@@ -181,6 +181,9 @@ static int load(struct kernel *kernel, struct error *error)
 	const struct kernel_options *options = &kernel->options;
 	int code = 0;
 
+	kernel->btf = kernel->btf ?: btf__load_vmlinux_btf();
+	if (!kernel->btf)
+		return fail_errno(error, "cannot read the kernel's BTF");
 	if (options->lsm)
 		code = check_loadable(kernel, BPF_PROG_TYPE_LSM, BPF_LSM_MAC, "bpf_lsm_file_open",
 				      error);
@@ -195,6 +198,8 @@ static int load(struct kernel *kernel, struct error *error)
 	code = select_programs(kernel, error);
 	if (code < 0)
 		return code;
+	/* libbpf reads a copy of its own, for which these megabytes serve again. */
+	btf__free(TAKE(kernel->btf));
 	set_sizes(kernel);
 	code = options->host_wide ? pins_reuse_maps(kernel, error) : 0;
 	return code < 0

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -366,3 +367,18 @@ def test_listing_has_the_start_of_a_long_command(daemon):
         running.read_line()
         (sandbox,) = listed(site)
     assert sandbox["command"] == ["sh", "-c", "echo; read line", "x" * 1001]
+
+
+@on_host
+def test_denials_are_explained_before_and_after_a_quiet_time(daemon):
+    """The daemon drops a quiet sandbox's tables after eight ticks of 250 ms."""
+    site = daemon.site()
+    secret = site.file("ws/.env")
+    with site.probe("--deny", secret) as probe:
+        first = [probe.do("read", secret), probe.do("unshare-user")]
+        time.sleep(2.5)
+        later = [probe.do("read", secret), probe.do("unshare-user")]
+    for read, unshare in first, later:
+        (denial,) = probe.result.denials_of(read)
+        assert denial["rule"]["key"] == "filesystem.deniedPaths"
+        assert [d["target"] for d in probe.result.denials_of(unshare)] == ["unshare"]

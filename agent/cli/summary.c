@@ -151,10 +151,12 @@ static void print_denial(const struct plan *plan, const json_t *denial)
 	/* A tool can ask for a secret just so that its user is told how to hand it over. */
 	bool credential =
 		json_array_size(json_object_get(denial, "tags")) && starts_with(hint, "allow");
+	bool in_earnest = policy_observes(plan->policy) && json_get_bool(denial, "enforced");
 
-	print_line(stderr, "  %-14s %s%s%s%s (%s%s)", json_get_text(denial, "operation"), target,
+	print_line(stderr, "  %-14s %s%s%s%s (%s%s%s)", json_get_text(denial, "operation"), target,
 		   destination ? " -> " : "", destination ? destination : "",
 		   json_get_integer(denial, "count") > 1 ? times : "",
+		   in_earnest ? "refused even while observing; " : "",
 		   credential ? "a credential store; " : "", hint);
 }
 

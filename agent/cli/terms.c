@@ -14,18 +14,6 @@
 
 #define ANSWER_SECONDS 60
 
-static int read_baseline(struct config *config, json_t *merged, struct error *error)
-{
-	AUTO_FREE char *text = must(json_dumps(merged, JSON_COMPACT));
-	struct origin *origin = policy_add_origin(&config->baseline, "the host's baseline");
-
-	config->baseline_json = json_incref(merged);
-	config->baseline.id = copy_text(json_get_text(merged, "id") ?: "baseline");
-	/* Like a preset, it names what a host may have, and so may be reached through symlinks. */
-	origin->builtin = true;
-	return policy_parse(&config->baseline, text, strlen(text), origin, error);
-}
-
 static int ask_daemon(struct terms *terms, struct context *context, struct error *error)
 {
 	json_auto_t *reply = NULL;
@@ -49,8 +37,9 @@ static int ask_daemon(struct terms *terms, struct context *context, struct error
 		return fail_within(error, -EINVAL, "the agent's config");
 	json_array_foreach(json_object_get(reply, "protected"), index, place)
 		vec_push(&context->protected, copy_text(json_string_value(place) ?: HOST_RUN_DIR));
-	baseline = json_object_get(reply, "baseline");
-	return baseline ? read_baseline(&terms->config, baseline, error) : 0;
+	baseline = json_incref(json_object_get(reply, "baseline"));
+	terms->config.baseline_json = baseline;
+	return baseline ? policy_from_parts(&terms->config.baseline, baseline, error) : 0;
 }
 
 int terms_find(struct terms *terms, struct context *context, struct error *error)

@@ -72,7 +72,7 @@ static int read_baseline(struct config *config, const json_t *value, struct erro
 	if (policy_load(&config->baseline, config->baseline_name, NO_HOME, error) < 0 ||
 	    policy_check_baseline(&config->baseline, error) < 0)
 		return -EINVAL;
-	config->baseline_json = policy_to_json(&config->baseline);
+	config->baseline_json = policy_to_parts(&config->baseline);
 	return 0;
 }
 

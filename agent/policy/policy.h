@@ -141,5 +141,9 @@ strings policy_directories(const char *home);
 /* The merged policy, in a form that loads again with the same meaning. */
 json_t *policy_to_json(const struct policy *policy);
 
+/* A form that also keeps each rule with its origin, on which the tolerance of gaps depends. */
+json_t *policy_to_parts(const struct policy *policy);
+int policy_from_parts(struct policy *policy, const json_t *json, struct error *error);
+
 /* The SHA-256 of that form, in hex. */
 json_t *policy_hash(const struct policy *policy);

@@ -7,7 +7,7 @@ import pytest
 
 import host
 from daemon import Daemon
-from harness import the_denial
+from harness import Site, the_denial
 
 on_host = pytest.mark.only_if(not host.IN_GUEST)
 
@@ -107,3 +107,20 @@ def test_explain_agrees(daemon, operation, target, allowed):
     words = ["policy", "explain", "workspace", operation, target, *flags]
     result = daemon.site().pinfold(*words)
     assert json.loads(result.stdout)["allowed"] == allowed
+
+
+@on_host
+@pytest.mark.parametrize("tolerated", [[], ["memory"]])
+def test_a_presets_tolerance_does_not_cover_the_operators_rules(tolerated):
+    daemon = Daemon()
+    limited = {"maxMemory": "1G"}
+    keys = {"extends": ["standard"], "tolerate": tolerated, "resources": limited}
+    daemon.configure(baseline=daemon.policy("site", **keys).name)
+    with daemon:
+        site = Site("rootless")
+        site.env["PINFOLD_SOCKET"] = str(daemon.socket)
+        result = site.run("true")
+    if tolerated:
+        assert result.status == 0 and {"cpu", "memory"} <= set(result.gaps)
+    else:
+        result.assert_refused("gap memory")

@@ -12,12 +12,13 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
-	{ "run", command_run, "run a command in a new sandbox" },
+	{ "run", command_run, "run a command in a new sandbox", "pinfold run -- make test" },
 	{ "doctor", command_doctor, "show the level that this host gives, and its gaps" },
 	{ "policy", command_policy, "list, show, check and explain policies" },
 	{ "trace", command_trace, "show a sandbox's syscalls as they happen" },
 	{ "learn", command_learn, "run a command, and write the policy that it needs" },
-	{ "audit", command_audit, "read the audit log" },
+	{ "audit", command_audit, "read the audit log",
+	  "pinfold audit query --type permission_denied --since 1h" },
 	{ "agent", command_agent, "run the host's daemon" },
 	{ "attach", command_attach, "confine a service or a container that is running" },
 	{ "detach", command_detach, "stop confining it" },
@@ -25,6 +26,7 @@ static const struct command commands[] = {
 	{ "ps", command_ps, "list the daemon's sandboxes" },
 	{ "kill", command_kill, "end a sandbox" },
 	{ "reload", command_reload, "have the daemon reread its config and policies" },
+	{ "unload", command_unload, "take pinfold's programs out of the kernel" },
 	{ "watch", command_watch, "print the daemon's audit records as they happen" },
 	{ "requests", command_requests, "list what sandboxes are asking for" },
 	{ "approve", command_approve, "grant a request for a time" },

@@ -20,6 +20,7 @@ struct command {
 	const char *name;
 	int (*main)(int argc, char **argv);
 	const char *summary;
+	const char *example; /* for the list of commands, which needs at least one */
 };
 
 /* Runs the command that argv[1] names. The table ends with an empty member. */
@@ -38,6 +39,7 @@ int command_confines(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_reload(int argc, char **argv);
+int command_unload(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_requests(int argc, char **argv);
 int command_approve(int argc, char **argv);

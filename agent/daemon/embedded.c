@@ -6,12 +6,13 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "daemon/capabilities.h"
 #include "daemon/client.h"
 
 static int serve(int socket, struct config *config)
 {
 	struct agent agent = { .config = config };
-	int code = loop_open(&agent.loop);
+	int code = loop_open(&agent.loop) ?: agent_limit_capabilities(false);
 
 	if (code == 0)
 		code = client_add(&agent, socket);

@@ -236,21 +236,29 @@ void rundir_remove_tmpdir(const json_t *note, bool in_background)
 		wait_for(child);
 }
 
+char *rundir_noted_cgroup(const json_t *note)
+{
+	AUTO_FREE char *mount = cgroup_mount(NULL), *relative = json_get_bytes(note, "cgroup");
+
+	return mount && relative && json_get_integer(note, "namespace") == cgroup_namespace()
+		       ? format_text("%s%s", mount, relative)
+		       : NULL;
+}
+
 /* Returns whether nothing is left of the sandbox. A note that cannot be read had no cgroup yet. */
 static bool end_abandoned(const struct rundir *rundir, const char *file)
 {
 	json_auto_t *note = json_load_file(file, 0, NULL);
-	AUTO_FREE char *mount = cgroup_mount(NULL), *relative = json_get_bytes(note, "cgroup"),
-		       *path = NULL;
+	AUTO_FREE char *relative = json_get_bytes(note, "cgroup"),
+		       *path = rundir_noted_cgroup(note);
 	CLEANUP(cgroup_close) struct cgroup cgroup = { 0 };
 	uint64_t key;
 	int code;
 
 	if (!relative)
 		return true;
-	if (!mount || json_get_integer(note, "namespace") != cgroup_namespace())
+	if (!path)
 		return false;
-	path = format_text("%s%s", mount, relative);
 	code = cgroup_open(&cgroup, path);
 	key = cgroup.id;
 	if (code != -ENOENT &&
@@ -268,9 +276,14 @@ void rundir_end_abandoned(const struct rundir *rundir, const char *file)
 		unlink(file);
 }
 
+strings rundir_list_embedded(void)
+{
+	return directory_entries(HOST_RUN_DIR, AGENT_PREFIX, "");
+}
+
 void rundir_sweep(void)
 {
-	AUTO_STRINGS strings agents = directory_entries(HOST_RUN_DIR, AGENT_PREFIX, "");
+	AUTO_STRINGS strings agents = rundir_list_embedded();
 
 	vec_each(agent, &agents) {
 		AUTO_CLOSE int sweeping = take_lock(HOST_RUN_DIR, LOCK_EX);

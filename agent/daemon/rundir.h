@@ -34,6 +34,9 @@ int rundir_add_note(const struct rundir *rundir, const char *name, json_t *note,
 		    struct error *error);
 void rundir_remove_note(const struct rundir *rundir, const char *name);
 
+/* The path of the cgroup that a note names, or NULL if it cannot be reached from here. */
+char *rundir_noted_cgroup(const json_t *note);
+
 /* Removes the private directory that a note names, which the client would have removed. */
 void rundir_remove_tmpdir(const json_t *note, bool in_background);
 
@@ -44,6 +47,9 @@ void rundir_remove(struct rundir *rundir);
 
 /* Ends and removes the cgroup that a note names, and then the note. */
 void rundir_end_abandoned(const struct rundir *rundir, const char *file);
+
+/* The directories of the embedded agents, live or dead. */
+strings rundir_list_embedded(void);
 
 /* Ends the sandboxes of agents that have died, logs what those lost, and removes what they left. */
 void rundir_sweep(void);

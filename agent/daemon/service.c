@@ -20,9 +20,13 @@
 #include "base/places.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/capabilities.h"
+#include "daemon/unloading.h"
 #include "daemon/workloads.h"
 
 #define HEARTBEAT_MS 1000
+#define UNLOADING_BEATS 60
+#define RUNDIR_SUFFIX ".d"
 
 struct service {
 	struct agent agent;
@@ -31,7 +35,9 @@ struct service {
 	struct watch listener;
 	struct watch signals;
 	struct watch heartbeat;
-	int spare; /* given up to turn a client away when there is no other descriptor */
+	int spare;    /* given up to turn a client away when there is no other descriptor */
+	bool unloads; /* it serves only until the runs that it has killed have finished */
+	int beats;
 };
 
 /* libsystemd would be loaded by every `run`, for this one datagram. */
@@ -55,6 +61,9 @@ static void on_heartbeat(void *owner)
 
 	loop_timer_taken(&service->heartbeat);
 	notify("WATCHDOG=1");
+	if (service->unloads &&
+	    (unloading_is_done(&service->agent) || ++service->beats > UNLOADING_BEATS))
+		service->agent.loop.done = true;
 }
 
 static void on_connection(void *owner)
@@ -187,7 +196,7 @@ static void serve_metrics(struct agent *agent)
 
 static int start(struct service *service, struct error *error)
 {
-	AUTO_FREE char *directory = format_text("%s.d", service->socket_path);
+	AUTO_FREE char *directory = format_text("%s" RUNDIR_SUFFIX, service->socket_path);
 	struct agent *agent = &service->agent;
 	int code;
 
@@ -198,6 +207,9 @@ static int start(struct service *service, struct error *error)
 			error, -ENOTSUP,
 			"systemd has started the agent in a private mount namespace, where its end would free every sandbox; take ProtectSystem=, PrivateTmp= and the like out of its unit");
 	raise_descriptor_limit();
+	code = agent_limit_capabilities(true);
+	if (code < 0)
+		return fail_code(error, code, "cannot give up capabilities");
 	code = loop_open(&agent->loop) ?: watch_signals(service);
 	if (code < 0)
 		return fail_code(error, code, "cannot set up the event loop");
@@ -209,6 +221,8 @@ static int start(struct service *service, struct error *error)
 		    json_pack("{ss si sI}", "level", level_names[agent->level], "pid", getpid(),
 			      "adopted", (json_int_t)agent->sessions.count));
 	journal_flush(&agent->journal);
+	if (service->unloads)
+		return unloading_begin(agent, error) ?: listen_for_clients(service, error);
 	serve_metrics(agent);
 	return workloads_start(agent, error) ?: listen_for_clients(service, error);
 }
@@ -225,31 +239,67 @@ static void log_stop(struct agent *agent)
 	log_checkpoint(&agent->log, "shutdown");
 }
 
-int service_run(struct config *config, int level, void (*say)(const char *line),
-		struct error *error)
+static void announce(const struct service *service)
 {
-	struct service service = { { .host_wide = true, .config = config, .warn = say },
-				   place_socket(),
-				   level };
-	struct agent *agent = &service.agent;
-	AUTO_FREE char *ready = NULL;
-	int code = start(&service, error);
+	const struct agent *agent = &service->agent;
+	AUTO_FREE char *ready =
+		format_text("listening on %s at level %s, with %zu sandboxes", service->socket_path,
+			    level_names[agent->level], agent->sessions.count);
+
+	agent->warn(ready);
+	notify("READY=1");
+}
+
+static int serve(struct service *service, struct error *error)
+{
+	struct agent *agent = &service->agent;
+	int code = start(service, error);
 
 	if (code == 0) {
-		ready = format_text("listening on %s at level %s, with %zu sandboxes",
-				    service.socket_path, level_names[agent->level],
-				    agent->sessions.count);
-		say(ready);
-		notify("READY=1");
+		if (!service->unloads)
+			announce(service);
 		code = loop_run(&agent->loop);
 		fail_code(error, code, "cannot wait for events");
 		notify("STOPPING=1");
-		unlink(service.socket_path);
+		unlink(service->socket_path);
 		log_stop(agent);
 	}
 	/* Configured workloads go on being held as they appear. */
 	agent->rundir.stays = agent->rundir.path && kernel_is_awaiting(agent->rundir.pins);
 	agent_close(agent);
-	free(service.socket_path);
 	return code;
+}
+
+int service_run(struct config *config, int level, void (*say)(const char *line),
+		struct error *error)
+{
+	AUTO_FREE char *socket = place_socket();
+
+	return serve(&(struct service){ { .host_wide = true, .config = config, .warn = say },
+					socket,
+					level },
+		     error);
+}
+
+int service_unload(const char *config_path, void (*say)(const char *line), struct error *error)
+{
+	AUTO_FREE char *socket = place_socket(),
+		       *directory = format_text("%s" RUNDIR_SUFFIX, socket);
+	CLEANUP(config_free) struct config config = { 0 };
+	struct service service = {
+		{ .host_wide = true, .config = &config, .warn = say }, socket, -1, .unloads = true
+	};
+
+	if (geteuid() != 0)
+		return fail(error, -EPERM, "it takes root");
+	if (access(directory, F_OK) == 0) {
+		if (config_load(&config, config_path, error) < 0)
+			return -EINVAL;
+		config.min_level = LEVEL_ROOTLESS;
+		if (serve(&service, error) < 0)
+			return -EIO;
+	}
+	if (access(directory, F_OK) == 0)
+		return fail(error, -EBUSY, "some sandboxes have not ended, and stay confined");
+	return unloading_end_embedded(say, error);
 }

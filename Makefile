@@ -1,11 +1,9 @@
 # `make help` lists the targets.
 
-PREFIX ?= /usr/local
-UNITDIR ?= $(PREFIX)/lib/systemd/system
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 PYTHON ?= /usr/bin/python3
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+CFLAGS ?= -O2 -g
 
 Q := $(if $(filter 1,$(V)),,@)
 SAY = $(if $(Q),@printf '  %-6s %s\n' $1 $@)
@@ -16,15 +14,17 @@ WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wno-
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
 C_FLAGS := -std=gnu11 -D_GNU_SOURCE -iquote agent -iquote bpf -iquote landlock -isystem build/include \
 	$(WARNINGS) -Wmissing-prototypes
-HARDENING := -fPIE -fstack-protector-strong
+# CFLAGS come after these. _FORTIFY_SOURCE does nothing without optimisation.
+HARDENING := -O2 -fPIE -fstack-protector-strong -fstack-clash-protection \
+	$(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Each shared library adds to every launch. Those that read untrusted input stay shared all the same,
 # so that the system's updates reach them.
 LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lseccomp -lcap -Wl,-Bdynamic -lz -ljansson -lsodium -lcares
 
-MACHINE := $(shell uname -m)
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \
-	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS)
+	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu $(WARNINGS)
 
 SOURCES := $(wildcard agent/*/*.c landlock/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
@@ -39,11 +39,12 @@ HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 
 C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
 	tests/*/*.[ch] tests/*/*/*.[ch])
-SHELL_FILES := .ci/run tests/fuzz/run $(NEED) tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
+SHELL_FILES := .ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
+	tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
-PYTHON_FILES := $(TYPED_PYTHON) tests/run tests/e2e
+PYTHON_FILES := $(TYPED_PYTHON) agent/dist/manual tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-million test-soak test-systemd test-programs lint lint-c format docs install clean help
+.PHONY: all demo demo-vm test test-host test-million test-soak test-systemd test-programs lint lint-c format docs clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -96,6 +97,7 @@ lint: ## Check formatting, and run the linters and the type checker
 	$(Q)$(PYTHON) -m flake8 --max-line-length 88 --extend-ignore E203 $(PYTHON_FILES)
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy $(TYPED_PYTHON)
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/run
+	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy agent/dist/manual
 	$(Q)$(SUBMAKE) lint-bench
 
 lint-c: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
@@ -107,16 +109,7 @@ format: docs ## Format the C and Python sources, and make docs
 docs: build/docs/levels.md ## Rewrite the tables of docs/levels.md from the code
 	$(Q)cmp -s $< docs/levels.md || cp $< docs/levels.md
 
-install: all ## Install under DESTDIR and PREFIX (default /usr/local)
-	install -D -m 755 build/pinfold $(DESTDIR)$(PREFIX)/bin/pinfold
-	install -d $(DESTDIR)$(UNITDIR)
-	for unit in agent/dist/*.service.in; do \
-		sed 's|@PREFIX@|$(PREFIX)|' $$unit | \
-			install -m 644 /dev/stdin $(DESTDIR)$(UNITDIR)/$$(basename $$unit .in) || exit; \
-	done
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pinfold policies/policy.schema.json
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold README.md LICENSE
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/pinfold/docs docs/*.md
+include agent/dist/rules.mk
 
 clean: ## Remove everything that was built or downloaded
 	rm -rf build

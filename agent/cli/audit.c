@@ -7,7 +7,8 @@ int command_audit(int argc, char **argv)
 {
 	static const struct command commands[] = {
 		{ "query", audit_query, "print the records that pass some filters" },
-		{ "summary", audit_summary, "count a period's denials, and show what is new" },
+		{ "summary", audit_summary, "count a period's denials, and show what is new",
+		  "pinfold audit summary --since 1d" },
 		{ "verify", audit_verify, "check that the log has not been altered" },
 		{ "export", audit_export, "write records as JSON, CSV or OCSF" },
 		{ "report", audit_report, "write a report as one HTML file" },

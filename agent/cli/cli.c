@@ -12,15 +12,28 @@ static void print_commands(FILE *stream, const char *path, const struct command 
 	fprintf(stream, "Usage: %s COMMAND [ARGUMENTS]\n\n", path);
 	for (const struct command *command = commands; command->name; command++)
 		fprintf(stream, "  %-10s %s\n", command->name, command->summary);
-	fprintf(stream, "\n`%s COMMAND --help` has the options and an example.\n", path);
+	fprintf(stream, "\n`%s COMMAND --help` has the options and an example.\n\n", path);
+	for (const struct command *command = commands; command->name; command++)
+		if (command->example)
+			fprintf(stream, "Example: %s\n", command->example);
+}
+
+static bool asks_for_help(const char *word)
+{
+	return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
 }
 
 int dispatch(const char *path, const struct command *commands, int argc, char **argv)
 {
-	struct nearest nearest = { .word = argv[1] };
+	struct nearest nearest = { 0 };
 
-	if (argc < 2 || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
-	    !strcmp(argv[1], "help")) {
+	/* `help audit query` becomes `audit --help query`, and that `audit query --help`. */
+	if (argc > 2 && asks_for_help(argv[1])) {
+		argv[1] = argv[2];
+		argv[2] = "--help";
+	}
+	nearest.word = argv[1];
+	if (argc < 2 || asks_for_help(argv[1])) {
 		print_commands(argc < 2 ? stderr : stdout, path, commands);
 		return argc < 2 ? EXIT_USAGE : 0;
 	}

@@ -161,7 +161,8 @@ int command_policy(int argc, char **argv)
 		{ "list", policy_list, "list the named policies" },
 		{ "show", policy_show, "print a merged policy as JSON" },
 		{ "check", policy_check, "find a policy's errors, and its gaps on this host" },
-		{ "explain", policy_explain, "give the verdict on one operation, and its rule" },
+		{ "explain", policy_explain, "give the verdict on one operation, and its rule",
+		  "pinfold policy explain workspace file.write .git/config" },
 		{ "import", policy_import, "make a policy from the settings of another sandbox" },
 		{ 0 },
 	};

@@ -1,0 +1,44 @@
+# Installing and packaging.
+
+PREFIX ?= /usr/local
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
+
+UNITS := $(wildcard agent/dist/*.service.in)
+SCHEMAS := $(wildcard policies/*.schema.json)
+ROOT := $(DESTDIR)$(PREFIX)
+COMPLETION_BASH := $(ROOT)/share/bash-completion/completions/pinfold
+COMPLETION_FISH := $(ROOT)/share/fish/vendor_completions.d/pinfold.fish
+COMPLETION_ZSH := $(DESTDIR)$(ZSHDIR)/_pinfold
+
+.PHONY: install uninstall deb test-package
+
+install: all ## Install under DESTDIR and PREFIX (default /usr/local)
+	install -D -m 755 build/pinfold '$(ROOT)/bin/pinfold'
+	install -D -m 644 -t '$(ROOT)/share/pinfold' $(SCHEMAS)
+	install -D -m 644 -t '$(ROOT)/share/doc/pinfold' README.md LICENSE
+	install -D -m 644 -t '$(ROOT)/share/doc/pinfold/docs' docs/*.md
+	for unit in $(UNITS); do sed 's|@PREFIX@|$(PREFIX)|' $$unit | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)'/$$(basename $$unit .in) || exit; done
+	$(PYTHON) -B agent/dist/manual build/pinfold '$(PREFIX)' '$(ROOT)/share/man/man1' \
+		'$(COMPLETION_BASH)' '$(COMPLETION_ZSH)' '$(COMPLETION_FISH)'
+
+uninstall: ## Unload pinfold from the kernel, and remove what install put there
+ifeq ($(DESTDIR),)
+	if [ "$$(id -u)" = 0 ] && [ -x '$(ROOT)/bin/pinfold' ]; then '$(ROOT)/bin/pinfold' unload; fi
+endif
+	rm -f '$(ROOT)/bin/pinfold' '$(COMPLETION_BASH)' '$(COMPLETION_FISH)' '$(COMPLETION_ZSH)'
+	rm -f $(foreach unit,$(notdir $(UNITS:.in=)),'$(DESTDIR)$(UNITDIR)/$(unit)')
+	rm -f '$(ROOT)'/share/man/man1/pinfold.1 '$(ROOT)'/share/man/man1/pinfold-*.1
+	rm -rf '$(ROOT)/share/pinfold' '$(ROOT)/share/doc/pinfold'
+
+deb: ## Install what is missing, and build a Debian package in build/
+	$(Q)$(NEED) build deb
+	$(Q)$(SUBMAKE) all
+	$(Q)agent/dist/debian/build
+
+test-package: ## Check the package with lintian, and install and remove it in a guest
+	$(Q)$(NEED) build test vm deb lintian
+	$(Q)$(SUBMAKE) test-programs deb
+	$(Q)lintian --fail-on error,warning build/pinfold_*.deb
+	$(Q)tests/run 6.12-systemd -- tests/e2e/package.py

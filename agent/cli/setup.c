@@ -53,15 +53,52 @@ int setup_load_policy(struct setup *setup, bool whole)
 	return code < 0 ? code : run_options_apply(&setup->options, &setup->policy, &setup->error);
 }
 
+/* The daemon has one level. For a lower one, or where there is no daemon, a run brings its own. */
+static int reach_agent(struct setup *setup)
+{
+	struct run_options *options = &setup->options;
+	struct terms *terms = &setup->terms;
+	bool asked_for_rootless = options->highest == LEVEL_ROOTLESS;
+
+	if (setup->embedded.pid)
+		return 0;
+	if (options->highest < terms->config.min_level)
+		return fail(&setup->error, -EPERM, "this host's minLevel is %s",
+			    level_names[terms->config.min_level]);
+	options->lowest = MAX(options->lowest, terms->config.min_level);
+	if (terms->daemon_missing && geteuid() != 0 && !asked_for_rootless)
+		return fail(
+			&setup->error, -ENOTCONN,
+			"%s; this host is set up for one, so running without it takes --level rootless",
+			terms->why_missing.text);
+	setup->agent = terms->daemon;
+	if (terms->daemon >= 0 && terms->daemon_level <= options->highest)
+		return 0;
+	release_fd(&terms->daemon);
+	/* With SIGCHLD ignored, no child could be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	if (agent_embed(&setup->embedded, &terms->config, &setup->error) < 0)
+		return -EIO;
+	setup->agent = setup->embedded.socket;
+	return 0;
+}
+
+/* The proofs and the agent's start go on beside the compiler. */
+static int look_ahead(struct setup *setup)
+{
+	plan_look_ahead(&setup->plan, &setup->policy, &setup->context,
+			setup->options.highest == LEVEL_ROOTLESS ||
+				(geteuid() != 0 && setup->terms.daemon < 0));
+	return reach_agent(setup);
+}
+
 int setup_compile(struct setup *setup, enum purpose purpose)
 {
 	const struct config *host = &setup->terms.config;
 	int code = terms_find(&setup->terms, &setup->context, &setup->error);
 
 	if (code == 0 && purpose == FOR_LAUNCHING)
-		plan_look_ahead(&setup->plan, &setup->policy, &setup->context,
-				setup->options.highest == LEVEL_ROOTLESS ||
-					(geteuid() != 0 && setup->terms.daemon < 0));
+		code = look_ahead(setup);
 	setup->policy_hash = policy_hash(&setup->policy);
 	/* The wide policy that is enforced in its place names no cache. */
 	if (code == 0 && purpose == FOR_LAUNCHING && policy_observes(&setup->policy))
@@ -87,34 +124,6 @@ int setup_compile(struct setup *setup, enum purpose purpose)
 	code = rules_compile(&setup->rules, &setup->error)
 		       ?: watched_compile(&setup->watched, &setup->error);
 	return code < 0 ? fail_within(&setup->error, code, "%s", setup->policy.id) : 0;
-}
-
-/* The daemon has one level. For a lower one, or where there is no daemon, a run brings its own. */
-static int reach_agent(struct setup *setup)
-{
-	struct run_options *options = &setup->options;
-	struct terms *terms = &setup->terms;
-	bool asked_for_rootless = options->highest == LEVEL_ROOTLESS;
-
-	if (options->highest < terms->config.min_level)
-		return fail(&setup->error, -EPERM, "this host's minLevel is %s",
-			    level_names[terms->config.min_level]);
-	options->lowest = MAX(options->lowest, terms->config.min_level);
-	if (terms->daemon_missing && geteuid() != 0 && !asked_for_rootless)
-		return fail(
-			&setup->error, -ENOTCONN,
-			"%s; this host is set up for one, so running without it takes --level rootless",
-			terms->why_missing.text);
-	setup->agent = terms->daemon;
-	if (terms->daemon >= 0 && terms->daemon_level <= options->highest)
-		return 0;
-	release_fd(&terms->daemon);
-	/* With SIGCHLD ignored, no child could be waited for. */
-	signal(SIGCHLD, SIG_DFL);
-	if (agent_embed(&setup->embedded, &terms->config, &setup->error) < 0)
-		return -EIO;
-	setup->agent = setup->embedded.socket;
-	return 0;
 }
 
 static json_t *hello(const struct setup *setup)

@@ -75,11 +75,12 @@ static int greet(struct requester *client, struct request *request)
 	limits_from_json(client->limits, json_object_get(request->body, "limits"));
 	client->stage = STAGE_GREETED;
 	client->cgroups = read_small_file(AT_FDCWD, cgroups);
-	placement_find(&client->placement, client->peer.pid, client->limits);
-	for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
-		in_cgroups[limit] = client->placement.available[limit] ? client->limits[limit] : 0;
 	if (!agent->host_wide && load_for(client, request) < 0)
 		return -EINVAL;
+	if (agent->kernel || json_object_size(json_object_get(request->body, "limits")))
+		placement_find(&client->placement, client->peer.pid, client->limits);
+	for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
+		in_cgroups[limit] = client->placement.available[limit] ? client->limits[limit] : 0;
 	json_object_update_new(request->reply,
 			       json_pack("{ss so sO}", "level", level_names[agent->level],
 					 "cgroupLimits", limits_to_json(in_cgroups), "proofs",

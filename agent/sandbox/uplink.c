@@ -123,5 +123,7 @@ int uplink_finish(struct uplink *link, json_t *request, json_t **report, struct 
 	if (rest)
 		write_out(link, rest, strlen(rest));
 	json_object_del(*report, "records");
+	/* `run` has this socket too, and an embedded agent need not wait for it to let go. */
+	shutdown(link->agent, SHUT_RDWR);
 	return code;
 }

@@ -148,6 +148,19 @@ uint64_t cursor_progress(const struct cursor *cursor)
 	return cursor->passed + lines_progress(&cursor->lines);
 }
 
+bool scan_record(struct scan *scan, const struct line *line)
+{
+	const struct scanned *version, *time;
+
+	if (!scan_line(scan, line->text, line->length))
+		return false;
+	version = scanned_member(scan->values, "v", strlen("v"));
+	time = scanned_member(scan->values, "time", strlen("time"));
+	return version && version->type == JSON_INTEGER && version->number == RECORD_VERSION &&
+	       scanned_text(scanned_member(scan->values, "type", strlen("type"))) &&
+	       time_from_text(scanned_text(time), &(int64_t){ 0 });
+}
+
 json_t *parse_record(const struct line *line, struct error *error)
 {
 	json_error_t syntax;

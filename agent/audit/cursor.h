@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "audit/lines.h"
+#include "audit/scan.h"
 #include "base/error.h"
 
 struct log_reader {
@@ -12,6 +13,8 @@ struct log_reader {
 	void *owner;
 	/* Now and then, with the bytes read so far and their total. May be NULL. */
 	void (*on_progress)(void *owner, uint64_t done, uint64_t total);
+	/* If set, logs_read() calls this with the record as JSON text, in place of `on_record`. */
+	void (*on_text)(void *owner, const char *json);
 };
 
 struct cursor {
@@ -34,6 +37,9 @@ void cursor_close(struct cursor *cursor);
 /* Passes over blank lines. A segment that cannot be read to its end goes to `on_damage`. */
 bool cursor_next(struct cursor *cursor, struct line *line);
 uint64_t cursor_progress(const struct cursor *cursor);
+
+/* Whether `scan` now has the line, and it is a record. If not, only parse_record() can tell. */
+bool scan_record(struct scan *scan, const struct line *line);
 
 /* The record in a line, or NULL and why there is none. */
 json_t *parse_record(const struct line *line, struct error *error);

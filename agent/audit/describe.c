@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "audit/record.h"
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -77,100 +78,115 @@ enum weight record_weight(const json_t *record)
 
 char *value_to_text(const json_t *value)
 {
+	struct buffer digits = { 0 };
+
 	if (!value || json_is_string(value))
 		return copy_text(json_string_value(value) ?: "");
-	return json_to_text(value, JSON_COMPACT);
+	if (!json_is_integer(value))
+		return json_to_text(value, JSON_COMPACT);
+	buffer_add_number(&digits, json_integer_value(value));
+	return buffer_take(&digits);
 }
 
 char *describe_rule(const json_t *record)
 {
 	const json_t *rule = json_object_get(record, "rule");
 	const char *entry = json_get_text(rule, "entry");
+	struct buffer text = { 0 };
 
-	return format_text("%s%s%s", json_get_text(rule, "key") ?: "", entry ? ": " : "",
-			   entry ?: "");
+	BUFFER_ADD(&text, json_get_text(rule, "key") ?: "", entry ? ": " : "", entry ?: "");
+	return buffer_take(&text);
 }
 
 char *describe_command(const json_t *record)
 {
+	struct buffer text = { 0 };
 	const json_t *word;
-	size_t index, size;
-	char *text;
-	FILE *stream = must(open_memstream(&text, &size));
+	size_t index;
 
 	json_array_foreach(json_object_get(record, "command"), index, word) {
 		AUTO_FREE char *quoted = text_for_shell(json_string_value(word) ?: "");
 
-		fprintf(stream, "%s%s", index ? " " : "", quoted);
+		BUFFER_ADD(&text, index ? " " : "", quoted);
 	}
-	return must(fclose(stream) == 0 ? text : NULL);
+	return buffer_take(&text);
 }
 
-static void put_access(FILE *stream, const json_t *record)
+static void put_number(struct buffer *text, const char *before, long long number, const char *after)
+{
+	buffer_add_text(text, before);
+	buffer_add_number(text, number);
+	buffer_add_text(text, after);
+}
+
+static void put_access(struct buffer *text, const json_t *record)
 {
 	const json_t *process = json_object_get(record, "process");
-	const char *source = json_get_text(record, "source");
+	const char *source = json_get_text(record, "source"),
+		   *comm = json_get_text(process, "comm");
 	AUTO_FREE char *target = json_get_bytes(record, "target"), *rule = describe_rule(record),
 		       *destination = json_get_bytes(record, "destination");
 
-	fprintf(stream, " %s %s", json_get_text(record, "operation"), target ?: "");
+	BUFFER_ADD(text, " ", json_get_text(record, "operation"), " ", target ?: "");
 	if (destination)
-		fprintf(stream, " -> %s", destination);
-	if (json_get_text(process, "comm"))
-		fprintf(stream, " by %s[%lld]", json_get_text(process, "comm"),
-			json_get_integer(process, "pid"));
+		BUFFER_ADD(text, " -> ", destination);
+	if (comm) {
+		BUFFER_ADD(text, " by ", comm);
+		put_number(text, "[", json_get_integer(process, "pid"), "]");
+	}
 	if (*rule)
-		fprintf(stream, " (%s%s%s)", rule, source ? "; " : "", source ?: "");
+		BUFFER_ADD(text, " (", rule, source ? "; " : "", source ?: "", ")");
 	if (record_count(record) > 1)
-		fprintf(stream, " %lld times", record_count(record));
+		put_number(text, " ", record_count(record), " times");
 	if (record_has_tag(record, "credential"))
-		fputs(" [credential]", stream);
+		buffer_add_text(text, " [credential]");
 	if (record_is_observed(record) && record_is_denial(record))
-		fputs(" [observed]", stream);
+		buffer_add_text(text, " [observed]");
 }
 
-static void put_subject(FILE *stream, const json_t *record)
+static void put_subject(struct buffer *text, const json_t *record)
 {
 	AUTO_FREE char *command = describe_command(record);
 
 	if (json_get_text(record, "operation"))
-		put_access(stream, record);
+		put_access(text, record);
 	else if (*command)
-		fprintf(stream, " %s", command);
+		BUFFER_ADD(text, " ", command);
 	else if (type_of(record) == RECORD_EVENTS_LOST)
-		fprintf(stream, " events: %lld", record_count(record));
+		put_number(text, " events: ", record_count(record), "");
 	else if (json_get_text(record, "policy") &&
 		 (type_of(record) == RECORD_SANDBOX_CREATED || !json_object_get(record, "sandbox")))
-		fprintf(stream, " policy %s", json_get_text(record, "policy"));
-	if (json_object_get(record, "status"))
-		fprintf(stream, " status %lld after %lld ms", json_get_integer(record, "status"),
-			json_get_integer(json_object_get(record, "usage"), "wallMs"));
+		BUFFER_ADD(text, " policy ", json_get_text(record, "policy"));
+	if (json_object_get(record, "status")) {
+		put_number(text, " status ", json_get_integer(record, "status"), "");
+		put_number(text, " after ",
+			   json_get_integer(json_object_get(record, "usage"), "wallMs"), " ms");
+	}
 	if (json_object_get(record, "allowed"))
-		fputs(record_is_refused_check(record) ? " [refused]" : " [allowed]", stream);
+		buffer_add_text(text,
+				record_is_refused_check(record) ? " [refused]" : " [allowed]");
 	if (json_get_bool(record, "abandoned"))
-		fputs(" abandoned", stream);
+		buffer_add_text(text, " abandoned");
 }
 
 char *describe_record(const json_t *record)
 {
 	static const struct {
-		const char *key, *format;
+		const char *key, *before, *after;
 	} details[] = {
-		{ "level", " at level %s" },  { "records", ", records: %s" },
-		{ "request", " request %s" }, { "approver", " decided by %s" },
-		{ "expires", " until %s" },   { "reason", " (%s)" },
+		{ "level", " at level " },  { "records", ", records: " },
+		{ "request", " request " }, { "approver", " decided by " },
+		{ "expires", " until " },   { "reason", " (", ")" },
 	};
-	AUTO_FREE char *text = NULL;
-	size_t size;
-	FILE *stream = must(open_memstream(&text, &size));
+	AUTO_BUFFER struct buffer text = { 0 };
 
-	put_subject(stream, record);
+	put_subject(&text, record);
 	for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
-		AUTO_FREE char *value = value_to_text(json_object_get(record, details[i].key));
+		const json_t *member = json_object_get(record, details[i].key);
+		AUTO_FREE char *value = member ? value_to_text(member) : NULL;
 
-		if (*value)
-			fprintf(stream, details[i].format, value);
+		if (value && *value)
+			BUFFER_ADD(&text, details[i].before, value, details[i].after ?: "");
 	}
-	must(fclose(stream) == 0 ? text : NULL);
-	return copy_text(size ? text + 1 : "-");
+	return copy_text(text.count ? buffer_text(&text) + 1 : "-");
 }

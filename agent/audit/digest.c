@@ -7,6 +7,7 @@
 #include "audit/describe.h"
 #include "audit/format.h"
 #include "audit/record.h"
+#include "base/buffer.h"
 #include "base/json.h"
 
 #define LONGEST_VALUE 1024
@@ -37,20 +38,19 @@ int digest_init(struct digest *digest, struct query *query, struct error *error)
 	return 0;
 }
 
-static json_t *value_of(const json_t *record, enum facet facet)
+static char *value_of(const json_t *record, enum facet facet)
 {
-	AUTO_FREE char *text = NULL;
+	struct buffer text = { 0 };
 
 	if (facet == FACET_RULE)
-		text = describe_rule(record);
-	else if (facet == FACET_TARGET)
-		text = format_text("%s %s", json_get_text(record, "operation") ?: "-",
-				   json_get_text(record, "target") ?: "-");
-	else
-		text = value_to_text(facet == FACET_USER
-					     ? record_uid(record)
-					     : json_object_get(record, facet_names[facet]));
-	return json_clipped(*text ? text : "-", LONGEST_VALUE);
+		return describe_rule(record);
+	if (facet == FACET_USER)
+		return value_to_text(record_uid(record));
+	if (facet != FACET_TARGET)
+		return value_to_text(json_object_get(record, facet_names[facet]));
+	BUFFER_ADD(&text, json_get_text(record, "operation") ?: "-", " ",
+		   json_get_text(record, "target") ?: "-");
+	return buffer_take(&text);
 }
 
 void digest_add(struct digest *digest, const json_t *record)
@@ -69,10 +69,10 @@ void digest_add(struct digest *digest, const json_t *record)
 	if (!before && record_has_tag(record, "credential"))
 		count_in(digest->totals, "credential", count);
 	for (enum facet facet = 0; facet < FACET_COUNT; facet++) {
-		json_auto_t *value = value_of(record, facet);
+		AUTO_FREE char *value = clip_text(value_of(record, facet), LONGEST_VALUE);
 
 		tally_add(before ? &digest->before[facet] : &digest->now[facet],
-			  json_string_value(value), count);
+			  *value ? value : "-", count);
 	}
 }
 

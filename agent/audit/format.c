@@ -79,14 +79,49 @@ char *time_to_text(int64_t time)
 	return format_text("%s.%06dZ", text, time > 0 ? (int)(time % MICROSECONDS) : 0);
 }
 
+static int digits_at(const char *text, int count)
+{
+	int number = 0;
+
+	while (count--)
+		number = number * 10 + (*text++ - '0');
+	return number;
+}
+
+/* With years that start in March, a leap day is the last of its year. */
+static int64_t days_since_1970(int year, int month, int day)
+{
+	enum {
+		DAYS_BEFORE_1970 = 719468
+	};
+	int years = year - (month < 3), months = (month + 9) % 12;
+
+	return years * 365 + years / 4 - years / 100 + years / 400 + (months * 153 + 2) / 5 + day -
+	       1 - DAYS_BEFORE_1970;
+}
+
+/* Every line that is read comes here, and strptime() would take longer than its scan. */
 bool time_from_text(const char *text, int64_t *time)
 {
-	struct tm fields = { 0 };
-	const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &fields) : NULL;
+	static const char form[] = "0000-00-00T00:00:00.000000Z";
+	int year, month, day, hour, minute, second;
 
-	if (!rest || strspn(rest, "0123456789") != 6 || strcmp(rest + 6, "Z") != 0 ||
-	    fields.tm_year < 70 || strlen(text) != TIME_LENGTH)
+	if (!text)
 		return false;
-	*time = timegm(&fields) * MICROSECONDS + strtol(rest, NULL, 10);
+	for (size_t i = 0; i < sizeof(form); i++)
+		if (form[i] == '0' ? text[i] < '0' || text[i] > '9' : text[i] != form[i])
+			return false;
+	year = digits_at(text, 4);
+	month = digits_at(text + 5, 2);
+	day = digits_at(text + 8, 2);
+	hour = digits_at(text + 11, 2);
+	minute = digits_at(text + 14, 2);
+	second = digits_at(text + 17, 2);
+	if (year < 1970 || month < 1 || month > 12 || day < 1 || day > 31 || hour > 23 ||
+	    minute > 59 || second > 61)
+		return false;
+	*time = (((days_since_1970(year, month, day) * 24 + hour) * 60 + minute) * 60 + second) *
+			MICROSECONDS +
+		digits_at(text + 20, 6);
 	return true;
 }

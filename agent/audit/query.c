@@ -5,7 +5,6 @@
 #include <fnmatch.h>
 #include <pwd.h>
 #include <string.h>
-#include <sys/param.h>
 #include <time.h>
 
 #include "audit/describe.h"
@@ -128,58 +127,109 @@ int query_add(struct query *query, enum criterion criterion, const char *value, 
 	return 0;
 }
 
-static bool path_matches(const json_t *record, const char *key, const char *pattern)
-{
-	AUTO_FREE char *path = json_get_bytes(record, key);
+/* A record or a part of one, in either form. Both are NULL for a member that is not there. */
+struct value {
+	const json_t *parsed;
+	const struct scanned *scanned;
+};
 
-	return path && (!strcmp(pattern, path) || fnmatch(pattern, path, 0) == 0);
+static struct value member_named(struct value object, const char *key, size_t length)
+{
+	if (object.parsed)
+		return (struct value){ .parsed = json_object_getn(object.parsed, key, length) };
+	return (struct value){ .scanned = scanned_member(object.scanned, key, length) };
 }
 
-static bool label_matches(const json_t *record, const char *label)
+static struct value member(struct value object, const char *key)
+{
+	return member_named(object, key, strlen(key));
+}
+
+static const char *text_of(struct value value)
+{
+	return value.parsed ? json_string_value(value.parsed) : scanned_text(value.scanned);
+}
+
+static bool is_text(struct value value, const char *text)
+{
+	return text_of(value) && !strcmp(text_of(value), text);
+}
+
+static bool is_number(struct value value, const char *digits)
+{
+	if (value.scanned)
+		return value.scanned->type == JSON_INTEGER &&
+		       value.scanned->number == strtoll(digits, NULL, 10);
+	return json_is_integer(value.parsed) &&
+	       json_integer_value(value.parsed) == strtoll(digits, NULL, 10);
+}
+
+static bool has_tag(struct value record, const char *tag)
+{
+	const struct scanned *tags = member(record, "tags").scanned;
+
+	if (tags && tags->type == JSON_ARRAY)
+		scanned_each(one, tags)
+			if (is_text((struct value){ .scanned = one }, tag))
+				return true;
+	return record_has_tag(record.parsed, tag);
+}
+
+static bool glob_matches(const char *pattern, const char *text)
+{
+	size_t literal = strcspn(pattern, "*?[\\");
+
+	return text && !strncmp(pattern, text, literal) &&
+	       (pattern[literal] ? fnmatch(pattern, text, 0) == 0 : !text[literal]);
+}
+
+static bool path_matches(struct value text, struct value hex, const char *pattern)
+{
+	AUTO_FREE char *bytes = text_of(hex) ? bytes_from_hex(text_of(hex)) : NULL;
+	const char *path = text_of(hex) ? bytes : text_of(text);
+
+	return path && (!strcmp(pattern, path) || glob_matches(pattern, path));
+}
+
+static bool label_matches(struct value labels, const char *label)
 {
 	const char *equals = strchr(label, '=');
-	const char *value = json_string_value(json_object_getn(json_object_get(record, "labels"),
-							       label, (size_t)(equals - label)));
 
-	return value && !strcmp(value, equals + 1);
+	return is_text(member_named(labels, label, (size_t)(equals - label)), equals + 1);
 }
 
-static bool is_number(const json_t *value, const char *digits)
+static bool meets(struct value record, enum criterion criterion, const char *value)
 {
-	return json_is_integer(value) && json_integer_value(value) == strtoll(digits, NULL, 10);
-}
-
-static bool meets(const json_t *record, enum criterion criterion, const char *value)
-{
-	const char *text =
-		json_get_text(record, criterion >= BY_SINCE ? "time" : criterion_names[criterion]);
+	const char *name = criterion_names[criterion], *time;
 
 	switch (criterion) {
 	case BY_TYPE:
 	case BY_OPERATION:
-		return text && fnmatch(value, text, 0) == 0;
+		return glob_matches(value, text_of(member(record, name)));
 	case BY_LABEL:
-		return label_matches(record, value);
+		return label_matches(member(record, "labels"), value);
 	case BY_TARGET:
-		return path_matches(record, "target", value) ||
-		       path_matches(record, "destination", value);
+		return path_matches(member(record, "target"), member(record, "targetHex"), value) ||
+		       path_matches(member(record, "destination"), member(record, "destinationHex"),
+				    value);
 	case BY_TAG:
-		return record_has_tag(record, value);
+		return has_tag(record, value);
 	case BY_USER:
-		return is_number(json_object_get(record, "uid"), value) ||
-		       is_number(json_object_get(json_object_get(record, "process"), "uid"), value);
+		return is_number(member(record, "uid"), value) ||
+		       is_number(member(member(record, "process"), "uid"), value);
 	case BY_APPROVER:
-		return is_number(json_object_get(record, "approver"), value);
+		return is_number(member(record, name), value);
 	case BY_SINCE:
-		return text && strcmp(text, value) >= 0;
 	case BY_UNTIL:
-		return text && strcmp(text, value) <= 0;
+		time = text_of(member(record, "time"));
+		return time && (criterion == BY_SINCE ? strcmp(time, value) >= 0
+						      : strcmp(time, value) <= 0);
 	default:
-		return text && !strcmp(text, value);
+		return is_text(member(record, name), value);
 	}
 }
 
-bool query_matches(const struct query *query, const json_t *record)
+static bool matches(const struct query *query, struct value record)
 {
 	for (enum criterion criterion = 0; criterion < CRITERION_COUNT; criterion++) {
 		bool met = !query->values[criterion].count;
@@ -192,6 +242,16 @@ bool query_matches(const struct query *query, const json_t *record)
 	return true;
 }
 
+bool query_matches(const struct query *query, const json_t *record)
+{
+	return matches(query, (struct value){ .parsed = record });
+}
+
+bool query_matches_scan(const struct query *query, const struct scan *scan)
+{
+	return matches(query, (struct value){ .scanned = scan->values });
+}
+
 const char *query_bound(const struct query *query, enum criterion criterion)
 {
 	const char *bound = NULL;
@@ -200,54 +260,6 @@ const char *query_bound(const struct query *query, enum criterion criterion)
 		if (!bound || (strcmp(*value, bound) < 0) == (criterion == BY_SINCE))
 			bound = *value;
 	return bound;
-}
-
-/* Whether the longest run of characters that stand for themselves, in JSON and in a glob, is there.
- */
-static bool may_have(const char *line, const char *value)
-{
-	static const char plain[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
-	const char *longest = value;
-	size_t size = 0;
-
-	for (const char *run = value; *run && *run != '['; run++) {
-		size_t length = strspn(run, plain);
-
-		longest = length > size ? run : longest;
-		size = MAX(size, length);
-		run += length ? length - 1 : 0;
-	}
-	return memmem(line, strlen(line), longest, size);
-}
-
-static bool out_of_period(const struct query *query, const char *line)
-{
-	static const char key[] = ",\"time\":\"";
-	const char *since = query_bound(query, BY_SINCE), *until = query_bound(query, BY_UNTIL);
-	const char *time = strchr(line + strlen(LINE_START), ',');
-
-	if (!time || !starts_with(time, key))
-		return false;
-	time += strlen(key);
-	return (since && strncmp(time, since, TIME_LENGTH) < 0) ||
-	       (until && strncmp(time, until, TIME_LENGTH) > 0);
-}
-
-bool query_rules_out(const struct query *query, const char *line)
-{
-	/* An escape can spell any character. */
-	if (!starts_with(line, LINE_START) || strstr(line, "\\u"))
-		return false;
-	for (enum criterion criterion = 0; criterion < BY_SINCE; criterion++) {
-		bool possible = !query->values[criterion].count;
-
-		vec_each(value, &query->values[criterion])
-			possible = possible || may_have(line, *value);
-		if (!possible)
-			return true;
-	}
-	return out_of_period(query, line);
 }
 
 void query_free(struct query *query)

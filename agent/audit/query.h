@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "audit/reader.h"
+#include "audit/scan.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -36,9 +37,7 @@ struct query {
 int query_add(struct query *query, enum criterion criterion, const char *value,
 	      struct error *error);
 bool query_matches(const struct query *query, const json_t *record);
-
-/* Whether a line cannot match, as far as that shows without parsing it. */
-bool query_rules_out(const struct query *query, const char *line);
+bool query_matches_scan(const struct query *query, const struct scan *scan);
 
 /* The widest bound that `--since` or `--until` gives, as a record's time; or NULL. */
 const char *query_bound(const struct query *query, enum criterion criterion);

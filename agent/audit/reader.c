@@ -3,25 +3,18 @@
 
 #include <string.h>
 
-#include "audit/format.h"
 #include "audit/query.h"
 #include "base/json.h"
 
 #define PROGRESS_LINES 4096
-#define PREV_END "\"}"
 
 struct source_log {
 	struct cursor cursor;
-	json_t *record; /* its next one that matches, or NULL at its end */
-	const char *time;
-	/*
-	 * Parsing takes most of the time, so a line that cannot match is only held. If the next
-	 * line has its hash, it is as it was written. If not, it is parsed after all, to report
-	 * damage.
-	 */
-	VEC(char) held;
-	struct line held_line;
-	char *held_segment;
+	/* Its next record that matches: `parsed`, or if that is NULL, `line` and `scan`. */
+	json_t *parsed;
+	struct line line;
+	struct scan scan;
+	const char *time; /* NULL at the log's end */
 };
 
 struct merge {
@@ -35,9 +28,8 @@ static void merge_free(struct merge *merge)
 {
 	vec_each(log, &merge->logs) {
 		cursor_close(&log->cursor);
-		json_decref(log->record);
-		free(log->held.items);
-		free(log->held_segment);
+		json_decref(log->parsed);
+		scan_free(&log->scan);
 	}
 	free(merge->logs.items);
 }
@@ -55,69 +47,34 @@ static void count_line(struct merge *merge)
 	merge->reader->on_progress(merge->reader->owner, done, total);
 }
 
-static json_t *parse_or_report(const struct merge *merge, const char *segment,
-			       const struct line *line)
+/* Returns the time of the line's record, if that matches. */
+static const char *judge_line(const struct merge *merge, struct source_log *log)
 {
 	struct error error;
-	json_t *record = parse_record(line, &error);
 
-	if (!record) {
-		fail_within(&error, 0, "%s:%zu", segment, line->number);
+	json_decref(TAKE(log->parsed));
+	if (scan_record(&log->scan, &log->line))
+		return query_matches_scan(merge->query, &log->scan)
+			       ? scanned_text(
+					 scanned_member(log->scan.values, "time", strlen("time")))
+			       : NULL;
+	log->parsed = parse_record(&log->line, &error);
+	if (!log->parsed) {
+		fail_within(&error, 0, "%s:%zu", log->cursor.segment, log->line.number);
 		merge->reader->on_damage(merge->reader->owner, error.text);
+		return NULL;
 	}
-	return record;
-}
-
-static void hold(struct source_log *log, const struct line *line)
-{
-	vec_reserve(&log->held, line->length + 1);
-	log->held_line = *line;
-	log->held_line.text = memcpy(log->held.items, line->text, line->length + 1);
-	if (!log->held_segment || strcmp(log->held_segment, log->cursor.segment) != 0) {
-		free(log->held_segment);
-		log->held_segment = copy_text(log->cursor.segment);
-	}
-}
-
-static bool follows(const struct line *line, const struct line *before)
-{
-	char hash[HASH_HEX + 1];
-
-	if (line->length < HASH_HEX + strlen(PREV_END))
-		return false;
-	hash_line(hash, before->text, before->length);
-	return !memcmp(line->text + line->length - strlen(PREV_END) - HASH_HEX, hash, HASH_HEX);
-}
-
-static void release_held(const struct merge *merge, struct source_log *log, const struct line *next)
-{
-	if (log->held_line.text && !(next && follows(next, &log->held_line)))
-		json_decref(parse_or_report(merge, log->held_segment, &log->held_line));
-	log->held_line.text = NULL;
+	return query_matches(merge->query, log->parsed) ? json_get_text(log->parsed, "time") ?: ""
+							: NULL;
 }
 
 static void advance(struct merge *merge, struct source_log *log)
 {
-	struct line line;
-
-	json_decref(TAKE(log->record));
-	while (cursor_next(&log->cursor, &line)) {
-		json_auto_t *record = NULL;
-
+	log->time = NULL;
+	while (!log->time && cursor_next(&log->cursor, &log->line)) {
 		count_line(merge);
-		release_held(merge, log, &line);
-		if (query_rules_out(merge->query, line.text)) {
-			hold(log, &line);
-			continue;
-		}
-		record = parse_or_report(merge, log->cursor.segment, &line);
-		if (record && query_matches(merge->query, record)) {
-			log->time = json_get_text(record, "time") ?: "";
-			log->record = TAKE(record);
-			return;
-		}
+		log->time = judge_line(merge, log);
 	}
-	release_held(merge, log, NULL);
 }
 
 static struct source_log *earliest(const struct merge *merge)
@@ -125,9 +82,22 @@ static struct source_log *earliest(const struct merge *merge)
 	struct source_log *found = NULL;
 
 	vec_each(log, &merge->logs)
-		if (log->record && (!found || strcmp(log->time, found->time) < 0))
+		if (log->time && (!found || strcmp(log->time, found->time) < 0))
 			found = log;
 	return found;
+}
+
+static void deliver(const struct log_reader *reader, struct source_log *log)
+{
+	if (reader->on_text) {
+		AUTO_FREE char *text = log->parsed ? json_to_text(log->parsed, JSON_COMPACT) : NULL;
+
+		reader->on_text(reader->owner, text ?: log->line.text);
+		return;
+	}
+	if (!log->parsed)
+		log->parsed = scanned_to_json(log->scan.values);
+	reader->on_record(reader->owner, log->parsed);
 }
 
 int logs_read(const strings *paths, const struct query *query, const struct log_reader *reader,
@@ -147,7 +117,7 @@ int logs_read(const strings *paths, const struct query *query, const struct log_
 	vec_each(log, &merge.logs)
 		advance(&merge, log);
 	while ((next = earliest(&merge))) {
-		reader->on_record(reader->owner, next->record);
+		deliver(reader, next);
 		advance(&merge, next);
 	}
 	return 0;

@@ -7,6 +7,7 @@
 #include "audit/describe.h"
 #include "audit/format.h"
 #include "audit/record.h"
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -15,7 +16,9 @@
 #define MAX_SANDBOX_ROWS 10
 #define MAX_RUNNING 20000
 #define MAX_HOSTS 1000
+#define LONGEST_NAME 80
 #define LONGEST_TEXT 300
+#define PACKED "_"
 #define DATA_MARK "{\"data\":\"goes here\"}"
 
 extern const char report_page[] __attribute__((visibility("hidden")));
@@ -40,19 +43,54 @@ void report_free(struct report *report)
 	tally_free(&report->credentials);
 }
 
-/* Takes `bytes`. What could reorder a line on a terminal could do so on a page. */
-static void set_shown(json_t *object, const char *key, char *bytes)
+/*
+ * Of many rows and sandboxes few are shown, so until then their texts are packed into strings of
+ * "key\ttext\n", in members whose names start with PACKED.
+ *
+ * Takes `bytes`. What could reorder a line on a terminal could do so on a page.
+ */
+static void pack(struct buffer *packed, const char *key, char *bytes)
 {
-	AUTO_FREE char *safe = text_for_terminal(bytes ?: "");
+	AUTO_FREE char *safe = clip_text(text_for_terminal(bytes ?: ""), LONGEST_TEXT);
 
 	free(bytes);
 	if (*safe)
-		json_object_set_new(object, key, json_clipped(safe, LONGEST_TEXT));
+		BUFFER_ADD(packed, key, "\t", safe, "\n");
 }
 
-static void copy_shown(json_t *object, const json_t *record, const char *key)
+static void pack_member(struct buffer *packed, const json_t *record, const char *key)
 {
-	set_shown(object, key, value_to_text(json_object_get(record, key)));
+	pack(packed, key, value_to_text(json_object_get(record, key)));
+}
+
+static void keep(json_t *object, const char *name, struct buffer *packed)
+{
+	json_object_set_new_nocheck(object, name, json_string_nocheck(buffer_text(packed)));
+	packed->count = 0;
+}
+
+/* Takes and returns an array of objects. */
+static json_t *unpack_each(json_t *objects)
+{
+	json_t *object, *packed;
+	const char *name;
+	size_t index;
+	void *next;
+
+	json_array_foreach(objects, index, object)
+		json_object_foreach_safe(object, next, name, packed) {
+			AUTO_FREE char *copy =
+				starts_with(name, PACKED) ? value_to_text(packed) : NULL;
+
+			for (char *rest = copy; rest && *rest;) {
+				const char *key = strsep(&rest, "\t");
+
+				json_object_set_new(object, key, json_text(strsep(&rest, "\n")));
+			}
+			if (copy)
+				json_object_del(object, name);
+		}
+	return objects;
 }
 
 static const char *outcome_of(const json_t *record)
@@ -62,35 +100,56 @@ static const char *outcome_of(const json_t *record)
 	return record_is_observed(record) ? "observed" : "denied";
 }
 
+static void add_to_key(struct buffer *key, const char *text, size_t limit)
+{
+	if (text)
+		buffer_add(key, text, strnlen(text, limit));
+	buffer_add_text(key, "\n");
+}
+
 /* Accesses with one key share a row. */
 static char *key_of(const json_t *record)
 {
-	return format_text(
-		"%.40s\n%s\n%.80s\n%.80s\n%lld\n%.*s", json_get_text(record, "operation") ?: "",
-		outcome_of(record), json_get_text(record, "policy") ?: "",
-		json_get_text(record, "tool") ?: "", json_integer_value(record_uid(record)),
-		LONGEST_TEXT, json_get_text(record, "target") ?: "");
+	struct buffer key = { 0 };
+
+	add_to_key(&key, json_get_text(record, "operation"), LONGEST_NAME);
+	add_to_key(&key, outcome_of(record), LONGEST_NAME);
+	add_to_key(&key, json_get_text(record, "policy"), LONGEST_NAME);
+	add_to_key(&key, json_get_text(record, "tool"), LONGEST_NAME);
+	buffer_add_number(&key, json_integer_value(record_uid(record)));
+	add_to_key(&key, NULL, 0);
+	add_to_key(&key, json_get_text(record, "target"), LONGEST_TEXT);
+	return buffer_take(&key);
+}
+
+static void pack_access(struct buffer *packed, const json_t *record)
+{
+	BUFFER_ADD(packed, "outcome\t", outcome_of(record), "\n");
+	pack_member(packed, record, "operation");
+	pack(packed, "target", json_get_bytes(record, "target"));
+	pack(packed, "rule", describe_rule(record));
 }
 
 static void fill_row(json_t *row, const json_t *record)
 {
 	const char *last = json_get_text(row, "last"), *time = json_get_text(record, "time") ?: "";
+	AUTO_BUFFER struct buffer packed = { 0 };
 
-	if (!json_object_get(row, "outcome")) {
-		json_object_set_new(row, "outcome", json_string(outcome_of(record)));
+	if (!json_object_get(row, PACKED "first")) {
 		if (record_weight(record) == WEIGHT_ALARM)
 			json_object_set_new(row, "alarm", json_true());
-		copy_shown(row, record, "operation");
-		copy_shown(row, record, "policy");
-		copy_shown(row, record, "tool");
-		set_shown(row, "target", json_get_bytes(record, "target"));
-		set_shown(row, "rule", describe_rule(record));
-		set_shown(row, "user", value_to_text(record_uid(record)));
+		pack_access(&packed, record);
+		pack_member(&packed, record, "policy");
+		pack_member(&packed, record, "tool");
+		pack(&packed, "user", value_to_text(record_uid(record)));
+		keep(row, PACKED "first", &packed);
 	}
 	if (!last || strcmp(time, last) > 0) {
-		copy_shown(row, record, "host");
-		copy_shown(row, record, "sandbox");
-		set_shown(row, "last", copy_text(time));
+		pack_member(&packed, record, "host");
+		pack_member(&packed, record, "sandbox");
+		keep(row, PACKED "latest", &packed);
+		if (*time)
+			json_object_set_new(row, "last", json_string(time));
 	}
 }
 
@@ -117,27 +176,37 @@ static void thin_sandboxes(struct report *report)
 	report->thin_at = json_object_size(report->sandboxes) * 2 + (size_t)MAX_SANDBOXES * 2;
 }
 
+static json_t *new_sandbox(const json_t *record, const char *key)
+{
+	static const char *const shown[] = { "sandbox", "host", "policy", "tool", "time" };
+	json_t *sandbox = json_pack("{ss s{}}", "key", key, "rows");
+	AUTO_BUFFER struct buffer packed = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(shown); i++)
+		pack_member(&packed, record, shown[i]);
+	if (json_object_size(json_object_get(record, "labels")))
+		pack_member(&packed, record, "labels");
+	pack(&packed, "user", value_to_text(record_uid(record)));
+	keep(sandbox, PACKED "first", &packed);
+	return sandbox;
+}
+
 static json_t *sandbox_of(struct report *report, const json_t *record)
 {
-	AUTO_FREE char *text = format_text("%s %s", json_get_text(record, "sandbox"),
-					   json_get_text(record, "host") ?: "");
-	json_auto_t *key = json_clipped(text, LONGEST_TEXT);
-	json_t *sandbox = json_object_get(report->sandboxes, json_string_value(key));
+	struct buffer text = { 0 };
+	AUTO_FREE char *key = NULL;
+	json_t *sandbox;
 
+	BUFFER_ADD(&text, json_get_text(record, "sandbox"), " ",
+		   json_get_text(record, "host") ?: "");
+	key = clip_text(buffer_take(&text), LONGEST_TEXT);
+	sandbox = json_object_get(report->sandboxes, key);
 	if (sandbox)
 		return sandbox;
 	if (json_object_size(report->sandboxes) >= report->thin_at)
 		thin_sandboxes(report);
-	sandbox = json_pack("{sO s{}}", "key", key, "rows");
-	json_object_set_new(report->sandboxes, json_string_value(key), sandbox);
-	copy_shown(sandbox, record, "sandbox");
-	copy_shown(sandbox, record, "host");
-	copy_shown(sandbox, record, "policy");
-	copy_shown(sandbox, record, "tool");
-	copy_shown(sandbox, record, "time");
-	if (json_object_size(json_object_get(record, "labels")))
-		copy_shown(sandbox, record, "labels");
-	set_shown(sandbox, "user", value_to_text(record_uid(record)));
+	sandbox = new_sandbox(record, key);
+	json_object_set_new(report->sandboxes, key, sandbox);
 	count_in(report->totals, "sandboxes", 1);
 	return sandbox;
 }
@@ -157,26 +226,32 @@ static void add_sandbox_row(json_t *sandbox, const json_t *record, const char *k
 		return;
 	}
 	if (!row) {
-		row = json_pack("{ss sb}", "outcome", outcome_of(record), "alarm", alarm);
+		AUTO_BUFFER struct buffer packed = { 0 };
+
+		row = json_pack("{sb}", "alarm", alarm);
 		json_object_set_new_nocheck(rows, key, row);
-		copy_shown(row, record, "operation");
-		set_shown(row, "target", json_get_bytes(record, "target"));
-		set_shown(row, "rule", describe_rule(record));
+		pack_access(&packed, record);
+		keep(row, PACKED "first", &packed);
 	}
 	count_in(row, "count", record_count(record));
 }
 
 static void add_to_sandbox(json_t *sandbox, const json_t *record, int type)
 {
+	AUTO_BUFFER struct buffer packed = { 0 };
+
 	if (type == RECORD_SANDBOX_CREATED) {
-		copy_shown(sandbox, record, "level");
+		pack_member(&packed, record, "level");
 		if (json_array_size(json_object_get(record, "gaps")))
-			copy_shown(sandbox, record, "gaps");
+			pack_member(&packed, record, "gaps");
+		keep(sandbox, PACKED "created", &packed);
 	} else if (type == RECORD_TOOL_START) {
-		set_shown(sandbox, "command", describe_command(record));
+		pack(&packed, "command", describe_command(record));
+		keep(sandbox, PACKED "start", &packed);
 	} else if (type == RECORD_TOOL_END) {
-		copy_shown(sandbox, record, "status");
-		copy_shown(sandbox, json_object_get(record, "usage"), "wallMs");
+		pack_member(&packed, record, "status");
+		pack_member(&packed, json_object_get(record, "usage"), "wallMs");
+		keep(sandbox, PACKED "end", &packed);
 	} else if (type == RECORD_SANDBOX_DESTROYED) {
 		json_object_set_new(sandbox, "ended", json_true());
 	}
@@ -239,8 +314,9 @@ void report_add(struct report *report, const json_t *record)
 
 static json_t *table_of(const struct tally *tally)
 {
-	return json_pack("{so sI sb}", "rows", greatest_values(tally->entries, "count", MAX_ROWS),
-			 "kinds", (json_int_t)json_object_size(tally->entries), "approximate",
+	return json_pack("{so sI sb}", "rows",
+			 unpack_each(greatest_values(tally->entries, "count", MAX_ROWS)), "kinds",
+			 (json_int_t)json_object_size(tally->entries), "approximate",
 			 tally->approximate);
 }
 
@@ -250,13 +326,13 @@ static json_t *shown_sandboxes(struct report *report)
 	size_t index;
 
 	json_array_foreach(sandboxes, index, sandbox) {
-		json_object_set_new(
-			sandbox, "rows",
-			greatest_values(json_object_get(sandbox, "rows"), "count", SIZE_MAX));
+		json_object_set_new(sandbox, "rows",
+				    unpack_each(greatest_values(json_object_get(sandbox, "rows"),
+								"count", SIZE_MAX)));
 		json_object_del(sandbox, "key");
 		json_object_del(sandbox, "rank");
 	}
-	return sandboxes;
+	return unpack_each(sandboxes);
 }
 
 void report_write(struct report *report, json_t *about, FILE *stream)

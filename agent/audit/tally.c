@@ -84,14 +84,13 @@ void tally_free(struct tally *tally)
 	json_decref(TAKE(tally->entries));
 }
 
-json_t *json_clipped(const char *bytes, size_t limit)
+char *clip_text(char *text, size_t limit)
 {
-	AUTO_FREE char *clipped = NULL;
+	AUTO_FREE char *whole = text;
 
-	if (strnlen(bytes, limit + 1) <= limit)
-		return json_text(bytes);
-	while (limit && (bytes[limit] & 0xc0) == 0x80)
+	if (strnlen(whole, limit + 1) <= limit)
+		return TAKE(whole);
+	while (limit && (whole[limit] & 0xc0) == 0x80)
 		limit--;
-	clipped = format_text("%.*s\xe2\x80\xa6", (int)limit, bytes);
-	return json_text(clipped);
+	return format_text("%.*s\xe2\x80\xa6", (int)limit, whole);
 }

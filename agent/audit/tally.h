@@ -22,5 +22,5 @@ void count_in(json_t *object, const char *member, long long count);
 /* The values of `object` that have the greatest `member`, as a new array; ties go by key. */
 json_t *greatest_values(json_t *object, const char *member, size_t limit);
 
-/* At most `limit` bytes of `bytes`, with an ellipsis if there were more. */
-json_t *json_clipped(const char *bytes, size_t limit);
+/* Takes `text`, and returns at most `limit` bytes of it, with an ellipsis if there were more. */
+char *clip_text(char *text, size_t limit);

@@ -23,6 +23,7 @@ struct walk {
 	const struct log_reader *reader;
 	const struct query *query;
 	struct cursor cursor;
+	struct scan scan;
 	strings keys, segments;
 	anchors anchors;
 	size_t next_anchor;
@@ -43,6 +44,7 @@ struct walk {
 static void walk_free(struct walk *walk)
 {
 	cursor_close(&walk->cursor);
+	scan_free(&walk->scan);
 	strings_free(&walk->keys);
 	strings_free(&walk->segments);
 	free(walk->anchors.items);
@@ -232,20 +234,14 @@ static void take_record(struct walk *walk, const json_t *record, const struct li
 		walk->reader->on_record(walk->reader->owner, record);
 }
 
-static bool is_wanted(const struct walk *walk, const struct line *line)
-{
-	return walk->reader->on_record && !query_rules_out(walk->query, line->text);
-}
-
 /* Such a line needs no parsing: if anything else in it has changed, the next one will show that. */
 static bool simply_follows(const struct walk *walk, const struct line *line)
 {
 	char start[sizeof(LINE_START) + 24];
 
 	snprintf(start, sizeof(start), LINE_START "%" PRIu64 ",", walk->link.sequence + 1);
-	return walk->records && !walk->doubt && !walk->adrift && !is_wanted(walk, line) &&
-	       !line->unterminated && line->length > PREV_FROM_END &&
-	       starts_with(line->text, start) &&
+	return walk->records && !walk->doubt && !walk->adrift && !line->unterminated &&
+	       line->length > PREV_FROM_END && starts_with(line->text, start) &&
 	       !memcmp(line->text + line->length - PREV_FROM_END, walk->link.hash, HASH_HEX) &&
 	       !strstr(line->text, "\"type\":\"checkpoint\"") &&
 	       !strstr(line->text, "\"setAside\"");
@@ -263,15 +259,18 @@ static void take_line(struct walk *walk, const struct line *line)
 	json_auto_t *record = NULL;
 	struct error error;
 	struct place place;
+	bool scanned, wanted;
 
 	if (!walk->segments.count || strcmp(*vec_last(&walk->segments), walk->cursor.segment) != 0)
 		vec_push(&walk->segments, copy_text(walk->cursor.segment));
 	place = (struct place){ *vec_last(&walk->segments), line->number };
-	if (simply_follows(walk, line)) {
+	scanned = walk->reader->on_record && scan_record(&walk->scan, line);
+	wanted = scanned ? query_matches_scan(walk->query, &walk->scan) : !!walk->reader->on_record;
+	if (!wanted && simply_follows(walk, line)) {
 		step(walk, walk->link.sequence + 1, line, place);
 		return;
 	}
-	record = parse_record(line, &error);
+	record = scanned ? scanned_to_json(walk->scan.values) : parse_record(line, &error);
 	if (record && ends_with(line->text, "\r")) {
 		lose_track(walk, place,
 			   "its line ends with a carriage return; copy a log as binary");

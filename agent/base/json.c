@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -40,19 +41,26 @@ void json_set_bytes(json_t *object, const char *key, const char *bytes)
 	}
 }
 
-char *json_get_bytes(const json_t *object, const char *key)
+char *bytes_from_hex(const char *hex)
 {
-	AUTO_FREE char *hex_key = format_text("%sHex", key);
-	const char *hex = json_get_text(object, hex_key), *text = json_get_text(object, key);
-	AUTO_FREE char *bytes = NULL;
+	AUTO_FREE char *bytes = zalloc(strlen(hex) / 2 + 1);
 
-	if (!hex)
-		return text ? copy_text(text) : NULL;
-	bytes = zalloc(strlen(hex) / 2 + 1);
 	if (sodium_hex2bin((unsigned char *)bytes, strlen(hex) / 2, hex, strlen(hex), NULL, NULL,
 			   NULL))
 		return NULL;
 	return TAKE(bytes);
+}
+
+char *json_get_bytes(const json_t *object, const char *key)
+{
+	AUTO_BUFFER struct buffer hex_key = { 0 };
+	const char *text = json_get_text(object, key), *hex;
+
+	BUFFER_ADD(&hex_key, key, "Hex");
+	hex = json_get_text(object, buffer_text(&hex_key));
+	if (hex)
+		return bytes_from_hex(hex);
+	return text ? copy_text(text) : NULL;
 }
 
 const char *json_get_text(const json_t *object, const char *key)

@@ -13,6 +13,9 @@ void json_set_bytes(json_t *object, const char *key, const char *bytes);
 /* The exact bytes that json_set_bytes() stored, as a new string; NULL if there are none. */
 char *json_get_bytes(const json_t *object, const char *key);
 
+/* The same from the value of `<key>Hex`; NULL if that is not hex. */
+char *bytes_from_hex(const char *hex);
+
 /* Members by name. A missing one, or one of another type, is NULL, 0 or false. */
 const char *json_get_text(const json_t *object, const char *key);
 long long json_get_integer(const json_t *object, const char *key);

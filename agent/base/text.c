@@ -52,12 +52,23 @@ unsigned int unsafe_character(const char *text)
 	return 0;
 }
 
+size_t plain_length(const char *text)
+{
+	const char *end = text;
+
+	while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\'' && *end != '\\')
+		end++;
+	return (size_t)(end - text);
+}
+
 /* Copies `text` with unsafe bytes as \xNN, and a backslash before each character of `special`. */
 static char *escape(const char *text, const char *special)
 {
-	char *escaped = zalloc(strlen(text) * 4 + 1), *out = escaped;
+	size_t plain = plain_length(text);
+	char *escaped = must(malloc(plain + strlen(text + plain) * 4 + 1));
+	char *out = mempcpy(escaped, text, plain);
 
-	while (*text) {
+	for (text += plain; *text;) {
 		size_t length = character_length(text);
 
 		if (!length || unsafe_character(text)) {
@@ -70,6 +81,7 @@ static char *escape(const char *text, const char *special)
 		out = mempcpy(out, text, length);
 		text += length;
 	}
+	*out = '\0';
 	return escaped;
 }
 

@@ -13,6 +13,9 @@ size_t character_length(const char *text);
 /* The code point at `text` if it could drive a terminal or reorder a line, else 0. */
 unsigned int unsafe_character(const char *text);
 
+/* How many of the first bytes are printable ASCII other than quotes and the backslash. */
+size_t plain_length(const char *text);
+
 /* A copy with control characters and invalid bytes as backslash escapes. */
 char *text_for_terminal(const char *text);
 

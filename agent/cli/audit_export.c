@@ -16,11 +16,6 @@ static const char help[] =
 	"The status is 1 if part of the log is damaged; the rest is still read.\n\n"
 	"Example: pinfold audit export --format csv --since 7d > week.csv";
 
-static void write_json(FILE *stream, const json_t *record)
-{
-	print_json(json_incref((json_t *)record));
-}
-
 static void write_ocsf(FILE *stream, const json_t *record)
 {
 	print_json(ocsf_event(record, PINFOLD_VERSION));
@@ -28,10 +23,10 @@ static void write_ocsf(FILE *stream, const json_t *record)
 
 static const struct format {
 	const char *name;
-	void (*write)(FILE *stream, const json_t *record);
+	void (*write)(FILE *stream, const json_t *record); /* NULL for "as stored" */
 	void (*start)(FILE *stream);
 } formats[] = {
-	{ "json", write_json },
+	{ "json" },
 	{ "csv", csv_write_record, csv_write_header },
 	{ "ocsf", write_ocsf },
 };
@@ -47,6 +42,7 @@ static int take_option(void *owner, int letter, struct error *error)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (!strcmp(formats[i].name, optarg)) {
 			((struct exporting *)owner)->format = &formats[i];
+			((struct exporting *)owner)->reading.as_stored = !formats[i].write;
 			return 0;
 		}
 	return fail(error, -EINVAL, "--format: \"%.80s\" is not json, csv or ocsf", optarg);

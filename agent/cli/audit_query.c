@@ -18,7 +18,7 @@ struct querying {
 
 static int take_option(void *owner, int letter, struct error *error)
 {
-	((struct querying *)owner)->style.json = true;
+	((struct querying *)owner)->reading.as_stored = true;
 	return 0;
 }
 

@@ -133,9 +133,16 @@ static void on_damage(void *owner, const char *where_and_what)
 	complain(0, "%s", where_and_what);
 }
 
+static void print_text(void *owner, const char *json)
+{
+	make_way_for_output(owner);
+	puts(json);
+}
+
 int reading_run(struct reading *reading, void (*on_record)(void *owner, const json_t *record))
 {
-	const struct log_reader reader = { on_record, on_damage, reading, show_progress };
+	const struct log_reader reader = { on_record, on_damage, reading, show_progress,
+					   reading->as_stored ? print_text : NULL };
 	int status = reading_find_logs(reading), code;
 	struct rlimit files;
 	struct error error;

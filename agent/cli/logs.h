@@ -21,6 +21,7 @@ struct reading {
 	int64_t next_progress_ms;
 	bool wants_progress, progress_shown;
 	bool prints_to_terminal;
+	bool as_stored; /* reading_run() prints each record as JSON, and calls nothing */
 };
 
 struct reading_command {

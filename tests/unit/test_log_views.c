@@ -62,7 +62,7 @@ static void the_report_keeps_an_early_alarm_among_many_sandboxes(void **state)
 	assert_true(json_object_size(report.sandboxes) < 3000);
 	report_write(&report, json_object(), stream);
 	fclose(stream);
-	assert_non_null(strstr(page, "\"sandboxes\":[{\"rows\":[{\"outcome\":\"denied\""));
+	assert_non_null(strstr(page, "\"sandboxes\":[{\"rows\":[{\"alarm\":true"));
 	assert_non_null(strstr(page, "\"sandboxes\":6001"));
 }
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,9 +18,9 @@
 #include "trace/signatures.h"
 #include "trace/stream.h"
 
-#define IDLE_MS                                                                                    \
-	15 /* longer than the relay's period, so silence means that nothing is on its way          \
-	    */
+/* Longer than the relay's period, so silence means that nothing is on its way. */
+#define IDLE_MS 15
+#define NANOSECONDS 1000000000
 #define READ_BYTES (64 << 10)
 
 struct tally {
@@ -30,7 +31,13 @@ struct tally {
 struct viewer {
 	const struct view *view;
 	int64_t boot_time; /* taken once, so that a call's two lines have the same time */
-	VEC(char) lines;
+	struct buffer lines;
+	size_t whole;	     /* the bytes of `lines` up to the line that is being made */
+	size_t most_at_once; /* that a write keeps apart from the tool's */
+	/* These seldom change from one call to the next. */
+	int64_t second;
+	char second_text[sizeof("2000-01-01T00:00:00.")];
+	char comm[sizeof(((struct trace_event *)0)->comm) + 1], *quoted_comm;
 	int write_error;
 	struct tally tallies[TRACE_NUMBERS + 1];
 	json_int_t lost, skipped;
@@ -38,22 +45,31 @@ struct viewer {
 
 static void flush(struct viewer *viewer)
 {
+	struct buffer *lines = &viewer->lines;
+
+	if (!viewer->whole)
+		return;
 	if (!viewer->write_error)
-		viewer->write_error =
-			write_all(viewer->view->output, viewer->lines.items, viewer->lines.count);
-	viewer->lines.count = 0;
+		viewer->write_error = write_all(viewer->view->output, lines->items, viewer->whole);
+	lines->count -= viewer->whole;
+	memmove(lines->items, lines->items + viewer->whole, lines->count);
+	viewer->whole = 0;
 }
 
-/* Takes the line. Whole lines are written at once, since the tool may share the stream. */
+/* Whole lines are written at once, since the tool may share the stream. */
+static void end_line(struct viewer *viewer)
+{
+	buffer_add_text(&viewer->lines, "\n");
+	if (viewer->lines.count > viewer->most_at_once)
+		flush(viewer);
+	viewer->whole = viewer->lines.count;
+}
+
+/* Takes the line. */
 static void add_line(struct viewer *viewer, char *line)
 {
-	size_t length = strlen(line);
-
-	if (viewer->lines.count + length >= PIPE_BUF)
-		flush(viewer);
-	vec_reserve(&viewer->lines, viewer->lines.count + length + 1);
-	*(char *)mempcpy(viewer->lines.items + viewer->lines.count, line, length) = '\n';
-	viewer->lines.count += length + 1;
+	buffer_add_text(&viewer->lines, line);
+	end_line(viewer);
 	free(line);
 }
 
@@ -77,23 +93,49 @@ static void add_loss(struct viewer *viewer, json_int_t lost, json_int_t skipped)
 				     skipped));
 }
 
+/* As in a record, less the zone; for people, also less the date. */
+static void add_time(struct viewer *viewer, int64_t time)
+{
+	if (!*viewer->second_text || viewer->second != time / NANOSECONDS) {
+		json_auto_t *text = record_timestamp(time);
+
+		memcpy(viewer->second_text, json_string_value(text),
+		       sizeof(viewer->second_text) - 1);
+		viewer->second = time / NANOSECONDS;
+	}
+	buffer_add_text(&viewer->lines,
+			viewer->second_text + (viewer->view->json ? 0 : strlen("2000-01-01T")));
+	buffer_add_digits(&viewer->lines, (uint64_t)(time % NANOSECONDS / 1000), 6);
+}
+
+static void add_task(struct viewer *viewer, const struct trace_event *event)
+{
+	if (!viewer->quoted_comm || memcmp(viewer->comm, event->comm, sizeof(event->comm)) != 0) {
+		memcpy(viewer->comm, event->comm, sizeof(event->comm));
+		free(viewer->quoted_comm);
+		viewer->quoted_comm = text_for_shell(viewer->comm);
+	}
+	BUFFER_ADD(&viewer->lines, " ", viewer->quoted_comm, "[");
+	buffer_add_number(&viewer->lines, event->tid);
+	buffer_add_text(&viewer->lines, "] ");
+}
+
 static void add_call(struct viewer *viewer, const struct trace_event *event)
 {
-	json_t *time = record_timestamp(viewer->boot_time + (int64_t)event->start), *object;
-	AUTO_FREE char *comm = NULL, *quoted = NULL, *call = NULL;
+	int64_t time = viewer->boot_time + (int64_t)event->start;
 
 	if (viewer->view->json) {
-		object = json_pack("{so}", "time", time);
-		json_object_update_new(object, event_to_json(event));
-		add_json(viewer, object);
-		return;
+		buffer_add_text(&viewer->lines, "{\"time\":\"");
+		add_time(viewer, time);
+		buffer_add_text(&viewer->lines, "Z\",");
+		event_add_json(&viewer->lines, event);
+		buffer_add_text(&viewer->lines, "}");
+	} else {
+		add_time(viewer, time);
+		add_task(viewer, event);
+		event_add_text(&viewer->lines, event);
 	}
-	comm = must(strndup(event->comm, sizeof(event->comm)));
-	quoted = text_for_shell(comm);
-	call = event_to_text(event);
-	add_line(viewer, format_text("%.15s %s[%u] %s", strchr(json_string_value(time), 'T') + 1,
-				     quoted, event->tid, call));
-	json_decref(time);
+	end_line(viewer);
 }
 
 static void count_call(struct viewer *viewer, const struct trace_event *event)
@@ -170,7 +212,7 @@ static uint64_t since_boot(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_BOOTTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	return (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec;
 }
 
 static int follow(struct viewer *viewer, struct stream *stream, int fd, int interrupts,
@@ -201,15 +243,20 @@ int view_stream(const struct view *view, int fd, int interrupts, struct error *e
 {
 	AUTO_FREE struct viewer *viewer = zalloc(sizeof(*viewer));
 	CLEANUP(stream_free) struct stream stream = { show, viewer };
+	struct stat output;
 	int code;
 
 	viewer->view = view;
+	viewer->most_at_once = fstat(view->output, &output) == 0 && S_ISREG(output.st_mode)
+				       ? READ_BYTES
+				       : PIPE_BUF;
 	viewer->boot_time = record_boot_time();
 	code = follow(viewer, &stream, fd, interrupts, error);
 	if (view->count)
 		add_table(viewer);
 	flush(viewer);
-	free(viewer->lines.items);
+	buffer_free(&viewer->lines);
+	free(viewer->quoted_comm);
 	return viewer->write_error ? fail_code(error, viewer->write_error, "cannot write the trace")
 				   : code;
 }

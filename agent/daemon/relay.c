@@ -8,12 +8,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/buffer.h"
 
 #define PERIOD_MS 10
+#define BUSY_PERIOD_MS 1 /* a busy tool fills the ring buffer in about 20 ms */
 #define BATCH_BYTES (64 << 10)
 
 struct relay {
@@ -21,27 +23,35 @@ struct relay {
 	int viewer;
 	int signals;
 	int ending; /* the signal that ends the trace, once it has come */
-	VEC(char) batch;
+	const struct trace_settings *settings;
+	struct buffer batch;
+	struct trace_event last; /* in the batch, which has it from `last_at` */
+	size_t last_at;
 	uint64_t lost, skipped; /* those that the viewer has been told of */
 };
 
-static void append(struct relay *relay, const void *data, size_t size)
-{
-	vec_reserve(&relay->batch, relay->batch.count + size);
-	memcpy(relay->batch.items + relay->batch.count, data, size);
-	relay->batch.count += size;
-}
-
 static void announce(struct relay *relay, struct trace_event event)
 {
-	append(relay, &event, sizeof(event));
+	buffer_add(&relay->batch, &event, sizeof(event));
+}
+
+/* The viewer shows nothing of an entry that its return follows at once, unless it is an exec's. */
+static bool replaces_last(const struct relay *relay, const struct trace_event *event)
+{
+	return event->kind == TRACE_RETURNED && relay->last.kind == TRACE_ENTERED &&
+	       relay->last.start == event->start && relay->last.tid == event->tid &&
+	       !(relay->settings->shapes[MIN(event->number, TRACE_NUMBERS)].traits & TRACE_EXECS);
 }
 
 static int take_event(void *owner, void *event, size_t size)
 {
 	struct relay *relay = owner;
 
-	append(relay, event, size);
+	if (replaces_last(relay, event))
+		relay->batch.count = relay->last_at;
+	relay->last = *(struct trace_event *)event;
+	relay->last_at = relay->batch.count;
+	buffer_add(&relay->batch, event, size);
 	return relay->batch.count < BATCH_BYTES ? 0 : -EAGAIN;
 }
 
@@ -89,6 +99,7 @@ static int flush(struct relay *relay)
 		sent += size > 0 ? (size_t)size : 0;
 	}
 	relay->batch.count = 0;
+	relay->last.kind = TRACE_READY;
 	return 0;
 }
 
@@ -99,13 +110,14 @@ static int pass_events(struct relay *relay)
 	announce(relay, (struct trace_event){ .kind = TRACE_READY, .number = TRACE_VERSION });
 	while (code == 0) {
 		bool detached = relay->ending, drained = tracing_read(relay->tracing);
+		int period = relay->batch.count ? BUSY_PERIOD_MS : PERIOD_MS;
 
 		announce_losses(relay);
 		if (detached && drained)
 			break;
 		code = flush(relay);
 		if (code == 0)
-			code = await(relay, 0, drained ? PERIOD_MS : 0);
+			code = await(relay, 0, drained ? period : 0);
 	}
 	if (relay->ending == RELAY_SANDBOX_ENDED)
 		announce(relay, (struct trace_event){ .kind = TRACE_ENDED });
@@ -117,13 +129,13 @@ static int report_failure(struct relay *relay, const struct error *error)
 	size_t size = strlen(error->text) + 1;
 
 	announce(relay, (struct trace_event){ .kind = TRACE_FAILED, .lengths = { (__u16)size } });
-	append(relay, error->text, size);
+	buffer_add(&relay->batch, error->text, size);
 	return flush(relay);
 }
 
 int relay_main(const struct cgroup *cgroup, const struct trace_settings *settings, int viewer)
 {
-	struct relay relay = { .viewer = viewer };
+	struct relay relay = { .viewer = viewer, .settings = settings, .last.kind = TRACE_READY };
 	struct error error;
 	sigset_t endings;
 	int code;
@@ -141,6 +153,6 @@ int relay_main(const struct cgroup *cgroup, const struct trace_settings *setting
 	close(viewer);
 	tracing_free(relay.tracing);
 	release_fd(&relay.signals);
-	free(relay.batch.items);
+	buffer_free(&relay.batch);
 	return code;
 }

@@ -14,19 +14,11 @@
 
 #define LAST_ERRNO 4095
 
-enum form {
-	FORM_NUMBER,
-	FORM_WORD,   /* pinfold's own words: flags, a pointer, an IP address */
-	FORM_STRING, /* the tool's bytes */
-	FORM_LIST,   /* of strings */
-	FORM_UNREAD, /* a string's address, as a word */
-};
-
-struct argument {
-	enum form form;
-	int64_t number;
-	strings texts;
-	bool partial;
+/* A viewer has to outrun the tool, so both forms are written straight into the line. */
+struct writer {
+	struct buffer *out;
+	bool json;
+	bool partial; /* a string has been cut short */
 };
 
 struct part {
@@ -35,37 +27,104 @@ struct part {
 	bool partial;
 };
 
-static void argument_free(struct argument *argument)
+/* Goes around pinfold's own words, which need no escapes: flags, a pointer, an IP address. */
+static void put_quote(const struct writer *writer)
 {
-	strings_free(&argument->texts);
+	if (writer->json)
+		buffer_add_text(writer->out, "\"");
 }
 
-/* Takes the text. */
-static struct argument of_text(enum form form, char *text)
+static void put_word(const struct writer *writer, const char *word)
 {
-	struct argument argument = { form };
-
-	vec_push(&argument.texts, text);
-	return argument;
+	put_quote(writer);
+	buffer_add_text(writer->out, word);
+	put_quote(writer);
 }
 
-static struct argument of_pointer(enum form form, __u64 address)
+static void put_hex(const struct writer *writer, __u64 value)
 {
-	return of_text(address ? form : FORM_WORD,
-		       address ? format_text("%#llx", address) : copy_text("NULL"));
+	put_quote(writer);
+	buffer_add_hex(writer->out, value);
+	put_quote(writer);
 }
 
-static struct argument of_strings(enum form form, struct part part)
+static void put_mode(const struct writer *writer, __u64 value)
 {
-	struct argument argument = { form, .partial = part.partial };
+	char digits[sizeof("0177777")];
 
-	for (size_t at = 0; at < part.size && (!at || form == FORM_LIST);
-	     at += strlen(*vec_last(&argument.texts)) + 1)
-		vec_push(&argument.texts, must(strndup(part.bytes + at, part.size - at)));
-	return argument;
+	snprintf(digits, sizeof(digits), "%#o", (unsigned int)(value & 0177777));
+	put_word(writer, digits);
 }
 
-static struct argument of_address(struct part part)
+static void put_names(const struct writer *writer, char set, __u64 value)
+{
+	put_quote(writer);
+	names_add_value(writer->out, set, value);
+	put_quote(writer);
+}
+
+static void put_pointer(const struct writer *writer, __u64 address)
+{
+	if (address)
+		put_hex(writer, address);
+	else
+		put_word(writer, "NULL");
+}
+
+static void put_unread(const struct writer *writer, __u64 address)
+{
+	bool wrapped = writer->json && address;
+
+	buffer_add_text(writer->out, wrapped ? "{\"unread\":" : "");
+	put_pointer(writer, address);
+	buffer_add_text(writer->out, wrapped ? "}" : "");
+}
+
+/* A plain string, unless there is more to say of it. */
+static char *string_to_json(const char *bytes)
+{
+	json_auto_t *value = json_string(bytes);
+
+	if (!value) {
+		value = json_object();
+		json_set_bytes(value, "text", bytes);
+	}
+	return json_to_text(value, JSON_COMPACT);
+}
+
+static void put_string(const struct writer *writer, const char *bytes)
+{
+	AUTO_FREE char *quoted = NULL;
+
+	if (!bytes[plain_length(bytes)]) {
+		BUFFER_ADD(writer->out, "\"", bytes, "\"");
+		return;
+	}
+	quoted = writer->json ? string_to_json(bytes) : text_in_quotes(bytes);
+	buffer_add_text(writer->out, quoted);
+}
+
+static void put_comma(const struct writer *writer, bool needed)
+{
+	if (needed)
+		buffer_add_text(writer->out, writer->json ? "," : ", ");
+}
+
+static void put_strings(struct writer *writer, struct part part, bool list)
+{
+	buffer_add_text(writer->out, list ? "[" : "");
+	for (size_t at = 0; at < part.size && (!at || list);) {
+		AUTO_FREE char *string = must(strndup(part.bytes + at, part.size - at));
+
+		put_comma(writer, at);
+		put_string(writer, string);
+		at += strlen(string) + 1;
+	}
+	writer->partial |= part.partial;
+	BUFFER_ADD(writer->out, part.partial && !writer->json ? "..." : "", list ? "]" : "");
+}
+
+static void put_address(const struct writer *writer, struct part part)
 {
 	union {
 		struct sockaddr_in v4;
@@ -73,15 +132,18 @@ static struct argument of_address(struct part part)
 	} address = { 0 };
 	const size_t head = sizeof(sa_family_t);
 	struct endpoint endpoint = { 0 };
+	AUTO_FREE char *text = NULL;
 
 	memcpy(&address, part.bytes, part.size < sizeof(address) ? part.size : sizeof(address));
 	endpoint.port = ntohs(address.v4.sin_port);
 	if (address.v4.sin_family == AF_UNIX && part.size > head) {
 		bool abstract = !part.bytes[head];
 
-		return of_text(FORM_STRING, format_text("%s%.*s", abstract ? "@" : "",
-							(int)(part.size - head - abstract),
-							part.bytes + head + abstract));
+		text = format_text("%s%.*s", abstract ? "@" : "",
+				   (int)(part.size - head - abstract),
+				   part.bytes + head + abstract);
+		put_string(writer, text);
+		return;
 	}
 	if (address.v4.sin_family == AF_INET && part.size >= sizeof(address.v4)) {
 		endpoint.address[2] = htonl(0xffff);
@@ -90,19 +152,11 @@ static struct argument of_address(struct part part)
 		   part.size >= offsetof(struct sockaddr_in6, sin6_scope_id)) {
 		memcpy(endpoint.address, &address.v6.sin6_addr, sizeof(endpoint.address));
 	} else {
-		return of_text(FORM_WORD, names_of_value('D', address.v4.sin_family));
+		put_names(writer, 'D', address.v4.sin_family);
+		return;
 	}
-	return of_text(FORM_WORD, endpoint_to_text(&endpoint));
-}
-
-static struct argument of_open_how(struct part part, __u64 address)
-{
-	uint64_t flags;
-
-	if (part.size < sizeof(flags))
-		return of_pointer(FORM_WORD, address);
-	memcpy(&flags, part.bytes, sizeof(flags));
-	return of_text(FORM_WORD, names_of_value('O', flags));
+	text = endpoint_to_text(&endpoint);
+	put_word(writer, text);
 }
 
 static struct part part_of(const struct trace_event *event, const struct trace_shape *shape,
@@ -116,43 +170,44 @@ static struct part part_of(const struct trace_event *event, const struct trace_s
 	return (struct part){ bytes };
 }
 
-static struct argument decode(const struct trace_event *event, const struct signature *signature,
-			      size_t position)
+/* An argument whose memory the kernel was to copy. */
+static void put_part(struct writer *writer, char letter, struct part part, __u64 address)
 {
-	struct part part = part_of(event, &signature->shape, position);
+	bool string = letter == 's' || letter == 'v';
+	uint64_t flags;
+
+	if (!part.size || (letter == 'h' && part.size < sizeof(flags))) {
+		(string ? put_unread : put_pointer)(writer, address);
+	} else if (string || letter == 'S') {
+		put_strings(writer, part, letter == 'v');
+	} else if (letter == 'h') {
+		memcpy(&flags, part.bytes, sizeof(flags));
+		put_names(writer, 'O', flags);
+	} else {
+		put_address(writer, part);
+	}
+}
+
+static void put_argument(struct writer *writer, const struct trace_event *event,
+			 const struct signature *signature, size_t position)
+{
 	char letter = signature->arguments[position];
 	__u64 value = event->args[position];
 
-	switch (letter) {
-	case 'f':
-		if ((int)value == AT_FDCWD)
-			return of_text(FORM_WORD, copy_text("AT_FDCWD"));
-		/* fall through */
-	case 'd':
-		return (struct argument){ FORM_NUMBER, (int)value };
-	case 'l':
-		return (struct argument){ FORM_NUMBER, (int64_t)value };
-	case 'x':
-		return of_text(FORM_WORD, format_text("%#llx", value));
-	case 'o':
-		return of_text(FORM_WORD, format_text("%#o", (unsigned int)(value & 0177777)));
-	case 'p':
-		return of_pointer(FORM_WORD, value);
-	case 's':
-	case 'v':
-		return part.size ? of_strings(letter == 's' ? FORM_STRING : FORM_LIST, part)
-				 : of_pointer(FORM_UNREAD, value);
-	case 'S':
-		return part.size ? of_strings(FORM_STRING, part) : of_pointer(FORM_WORD, value);
-	case 'a':
-	case 'A':
-	case 'm':
-		return part.size ? of_address(part) : of_pointer(FORM_WORD, value);
-	case 'h':
-		return of_open_how(part, value);
-	default:
-		return of_text(FORM_WORD, names_of_value(letter, value));
-	}
+	if (letter == 'f' && (int)value == AT_FDCWD)
+		put_word(writer, "AT_FDCWD");
+	else if (letter == 'f' || letter == 'd' || letter == 'l')
+		buffer_add_number(writer->out, letter == 'l' ? (int64_t)value : (int)value);
+	else if (letter == 'x')
+		put_hex(writer, value);
+	else if (letter == 'o')
+		put_mode(writer, value);
+	else if (letter == 'p')
+		put_pointer(writer, value);
+	else if (strchr("svSaAmh", letter))
+		put_part(writer, letter, part_of(event, &signature->shape, position), value);
+	else
+		put_names(writer, letter, value);
 }
 
 /* open() reads its mode only when it can create a file. Otherwise the register holds anything. */
@@ -169,112 +224,90 @@ int event_errno(const struct trace_event *event)
 	return event->result < 0 && event->result >= -LAST_ERRNO ? (int)-event->result : 0;
 }
 
-static void write_argument(FILE *out, const struct argument *argument)
+static void put_arguments(struct writer *writer, const struct trace_event *event,
+			  const struct signature *signature)
 {
-	if (argument->form == FORM_NUMBER)
-		fprintf(out, "%lld", (long long)argument->number);
-	fputs(argument->form == FORM_LIST ? "[" : "", out);
-	vec_each(text, &argument->texts) {
-		bool is_tools = argument->form == FORM_STRING || argument->form == FORM_LIST;
-		AUTO_FREE char *quoted = is_tools ? text_in_quotes(*text) : NULL;
-
-		fprintf(out, "%s%s", text > argument->texts.items ? ", " : "",
-			quoted ? quoted : *text);
+	for (size_t i = 0, count = count_arguments(event, signature); i < count; i++) {
+		put_comma(writer, i);
+		put_argument(writer, event, signature, i);
 	}
-	fputs(argument->partial ? "..." : "", out);
-	fputs(argument->form == FORM_LIST ? "]" : "", out);
 }
 
-static void write_result(FILE *out, const struct trace_event *event,
-			 const struct signature *signature)
+static void add_result(struct buffer *out, const struct trace_event *event,
+		       const struct signature *signature)
 {
-	AUTO_FREE char *error = event_errno(event) ? name_of_errno(event_errno(event)) : NULL;
+	if (event->kind != TRACE_RETURNED) {
+		buffer_add_text(out, event->kind == TRACE_ENTERED ? " ..." : " = ?");
+		return;
+	}
+	buffer_add_text(out, event_errno(event) ? " = -1 " : " = ");
+	if (event_errno(event))
+		names_add_errno(out, event_errno(event));
+	else if (signature->returns_address)
+		buffer_add_hex(out, (uint64_t)event->result);
+	else
+		buffer_add_number(out, event->result);
+}
+
+void event_add_text(struct buffer *out, const struct trace_event *event)
+{
+	const struct signature *signature = signature_of(event->number);
 	__u64 microseconds = (event->end - event->start) / 1000;
 
-	if (event->kind != TRACE_RETURNED)
-		fputs(event->kind == TRACE_ENTERED ? " ..." : " = ?", out);
-	else if (error)
-		fprintf(out, " = -1 %s", error);
+	BUFFER_ADD(out, signature->name, "(");
+	put_arguments(&(struct writer){ out }, event, signature);
+	buffer_add_text(out, ")");
+	add_result(out, event, signature);
+	if (event->end == event->start)
+		return;
+	buffer_add_text(out, " <");
+	buffer_add_digits(out, microseconds / 1000000, 1);
+	buffer_add_text(out, ".");
+	buffer_add_digits(out, microseconds % 1000000, 6);
+	buffer_add_text(out, ">");
+}
+
+static void add_member(struct buffer *out, const char *start, int64_t number)
+{
+	buffer_add_text(out, start);
+	buffer_add_number(out, number);
+}
+
+static void add_comm(const struct writer *writer, const struct trace_event *event)
+{
+	char comm[sizeof(event->comm) + 1] = "";
+	json_auto_t *repaired = NULL;
+
+	memcpy(comm, event->comm, sizeof(event->comm));
+	if (comm[plain_length(comm)])
+		repaired = json_text(comm);
+	buffer_add_text(writer->out, ",\"comm\":");
+	put_string(writer, repaired ? json_string_value(repaired) : comm);
+}
+
+void event_add_json(struct buffer *out, const struct trace_event *event)
+{
+	const struct signature *signature = signature_of(event->number);
+	struct writer writer = { out, .json = true };
+
+	add_member(out, "\"pid\":", event->pid);
+	add_member(out, ",\"tid\":", event->tid);
+	add_comm(&writer, event);
+	BUFFER_ADD(out, ",\"syscall\":\"", signature->name, "\",\"args\":[");
+	put_arguments(&writer, event, signature);
+	if (event->kind == TRACE_RETURNED)
+		add_member(out, "],\"result\":", event_errno(event) ? -1 : event->result);
 	else
-		fprintf(out, signature->returns_address ? " = %#llx" : " = %lld", event->result);
+		buffer_add_text(out, "],\"result\":null");
+	if (event_errno(event)) {
+		buffer_add_text(out, ",\"errno\":\"");
+		names_add_errno(out, event_errno(event));
+		buffer_add_text(out, "\"");
+	}
 	if (event->end != event->start)
-		fprintf(out, " <%llu.%06llu>", microseconds / 1000000, microseconds % 1000000);
-}
-
-char *event_to_text(const struct trace_event *event)
-{
-	const struct signature *signature = signature_of(event->number);
-	char *text;
-	size_t size;
-	FILE *out = must(open_memstream(&text, &size));
-
-	fprintf(out, "%s(", signature->name);
-	for (size_t i = 0; i < count_arguments(event, signature); i++) {
-		CLEANUP(argument_free) struct argument argument = decode(event, signature, i);
-
-		fputs(i ? ", " : "", out);
-		write_argument(out, &argument);
-	}
-	fputc(')', out);
-	write_result(out, event, signature);
-	fclose(out);
-	return must(text);
-}
-
-/* A plain string, unless there is more to say of it. */
-static json_t *string_to_json(const char *bytes)
-{
-	json_t *plain = json_string(bytes), *object = plain ? NULL : json_object();
-
-	if (object)
-		json_set_bytes(object, "text", bytes);
-	return plain ? plain : object;
-}
-
-static json_t *argument_to_json(const struct argument *argument)
-{
-	json_auto_t *list = json_array();
-
-	vec_each(text, &argument->texts)
-		json_array_append_new(list, string_to_json(*text));
-	switch (argument->form) {
-	case FORM_NUMBER:
-		return json_integer(argument->number);
-	case FORM_LIST:
-		return json_incref(list);
-	case FORM_UNREAD:
-		return json_pack("{sO}", "unread", json_array_get(list, 0));
-	default:
-		return json_incref(json_array_get(list, 0));
-	}
-}
-
-json_t *event_to_json(const struct trace_event *event)
-{
-	const struct signature *signature = signature_of(event->number);
-	AUTO_FREE char *comm = must(strndup(event->comm, sizeof(event->comm)));
-	AUTO_FREE char *error = event_errno(event) ? name_of_errno(event_errno(event)) : NULL;
-	json_t *args = json_array(), *object;
-	bool partial = false;
-
-	for (size_t i = 0; i < count_arguments(event, signature); i++) {
-		CLEANUP(argument_free) struct argument argument = decode(event, signature, i);
-
-		json_array_append_new(args, argument_to_json(&argument));
-		partial |= argument.partial;
-	}
-	object = json_pack("{sI sI so ss so so ss*}", "pid", (json_int_t)event->pid, "tid",
-			   (json_int_t)event->tid, "comm", json_text(comm), "syscall",
-			   signature->name, "args", args, "result",
-			   event->kind == TRACE_RETURNED ? json_integer(error ? -1 : event->result)
-							 : json_null(),
-			   "errno", error);
-	if (event->end != event->start)
-		json_object_set_new(object, "durationNs",
-				    json_integer((json_int_t)(event->end - event->start)));
+		add_member(out, ",\"durationNs\":", (int64_t)(event->end - event->start));
 	if (event->kind == TRACE_ENTERED)
-		json_object_set_new(object, "unfinished", json_true());
-	if (partial)
-		json_object_set_new(object, "partial", json_true());
-	return object;
+		buffer_add_text(out, ",\"unfinished\":true");
+	if (writer.partial)
+		buffer_add_text(out, ",\"partial\":true");
 }

@@ -1,9 +1,7 @@
 /* Turns an event into a line for people or an object for programs. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-
+#include "base/buffer.h"
 #include "trace/events.h"
 
 static inline size_t event_size(const struct trace_event *event)
@@ -15,7 +13,8 @@ static inline size_t event_size(const struct trace_event *event)
 int event_errno(const struct trace_event *event);
 
 /* Such as `close(3) = 0 <0.000002>`. Nothing in it can drive a terminal. */
-char *event_to_text(const struct trace_event *event);
+void event_add_text(struct buffer *out, const struct trace_event *event);
 
-/* The same, with the process. The caller adds the time. */
-json_t *event_to_json(const struct trace_event *event);
+/* The same and the process, as members of a JSON object. The caller adds the braces and the time.
+ */
+void event_add_json(struct buffer *out, const struct trace_event *event);

@@ -2,7 +2,6 @@
 #include "trace/names.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
@@ -84,41 +83,48 @@ static const struct name *const sets['Z' + 1] = {
 };
 // clang-format on
 
-static char *name_of_signal(int signal)
+static void add_signal(struct buffer *out, int signal)
 {
-	return sigabbrev_np(signal) ? format_text("SIG%s", sigabbrev_np(signal))
-				    : format_text("%d", signal);
+	if (sigabbrev_np(signal))
+		BUFFER_ADD(out, "SIG", sigabbrev_np(signal));
+	else
+		buffer_add_number(out, signal);
 }
 
 /* Every one of these arguments is an int to the kernel, which ignores the upper half. */
-char *names_of_value(char set, uint64_t value)
+void names_add_value(struct buffer *out, char set, uint64_t value)
 {
 	uint32_t taken = 0, left = (uint32_t)value;
-	char text[1024], *end = text;
 
-	if (set == 'K')
-		return name_of_signal((int)value);
+	if (set == 'K') {
+		add_signal(out, (int)value);
+		return;
+	}
 	for (const struct name *name = sets[(unsigned char)set]; name && name->text; name++) {
 		if (name->mask & taken || (left & name->mask) != name->value)
 			continue;
-		end += sprintf(end, "%s%s", end > text ? "|" : "", name->text);
+		BUFFER_ADD(out, taken ? "|" : "", name->text);
 		taken |= name->mask;
 	}
 	left &= ~taken;
-	if (left || end == text)
-		sprintf(end, "%s%#" PRIx32, end > text ? "|" : "", left);
-	return copy_text(text);
+	if (left || !taken) {
+		buffer_add_text(out, taken ? "|" : "");
+		buffer_add_hex(out, left);
+	}
 }
 
-char *name_of_errno(int code)
+void names_add_errno(struct buffer *out, int code)
 {
 	enum {
 		FIRST_INTERNAL = 512
 	};
 	static const char *const internal[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
 						"ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
+	bool is_internal =
+		code >= FIRST_INTERNAL && code < FIRST_INTERNAL + (int)ARRAY_SIZE(internal);
+	const char *name = is_internal ? internal[code - FIRST_INTERNAL] : strerrorname_np(code);
 
-	if (code >= FIRST_INTERNAL && code < FIRST_INTERNAL + (int)ARRAY_SIZE(internal))
-		return copy_text(internal[code - FIRST_INTERNAL]);
-	return strerrorname_np(code) ? copy_text(strerrorname_np(code)) : format_text("E%d", code);
+	buffer_add_text(out, name ?: "E");
+	if (!name)
+		buffer_add_number(out, code);
 }

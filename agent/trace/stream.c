@@ -128,7 +128,7 @@ void stream_feed(struct stream *stream, const char *bytes, size_t size)
 		memcpy(&head, stream->unread.items + at, sizeof(head));
 		if (stream->unread.count - at < event_size(&head))
 			break;
-		on_event(stream, memcpy(zalloc(event_size(&head)), stream->unread.items + at,
+		on_event(stream, memcpy(must(malloc(event_size(&head))), stream->unread.items + at,
 					event_size(&head)));
 	}
 	stream->unread.count -= at;

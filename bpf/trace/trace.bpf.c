@@ -176,6 +176,7 @@ __noinline int copy_part(__u32 slot, __u32 part)
 static __always_inline void report(const struct call *call, enum trace_kind kind, __u64 end,
 				   __s64 result)
 {
+	const volatile struct trace_shape *shape = shape_of(call->number);
 	__u32 slot = kind == TRACE_RETURNED;
 	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
 	__u64 ids = bpf_get_current_pid_tgid(), size;
@@ -193,7 +194,8 @@ static __always_inline void report(const struct call *call, enum trace_kind kind
 	draft->event.kind = kind;
 	bpf_get_current_comm(draft->event.comm, sizeof(draft->event.comm));
 	/* A page that was not in memory at the start is there once the call has read it. */
-	if (kind != TRACE_RETURNED || result || !(shape_of(call->number)->traits & TRACE_EXECS)) {
+	if (shape->capture[0] &&
+	    (kind != TRACE_RETURNED || result || !(shape->traits & TRACE_EXECS))) {
 		copy_part(slot, 0);
 		copy_part(slot, 1);
 	}
@@ -210,7 +212,7 @@ static __always_inline void read_call(struct call *call)
 
 	call->start = bpf_ktime_get_boot_ns();
 	call->number = call_number();
-#define COPY(index, name) call->args[index] = BPF_CORE_READ(registers, name);
+#define COPY(index, name) call->args[index] = registers->name;
 	COPY(0, FIRST_ARGUMENT)
 	OTHER_ARGUMENTS(COPY)
 }

@@ -30,6 +30,14 @@ static struct sample sample_of(const char *name, enum trace_kind kind, const voi
 	return sample;
 }
 
+static char *event_to_text(const struct trace_event *event)
+{
+	struct buffer text = { 0 };
+
+	event_add_text(&text, event);
+	return buffer_take(&text);
+}
+
 static void values_have_names(void **state)
 {
 	static const struct {
@@ -50,11 +58,17 @@ static void values_have_names(void **state)
 		{ 'K', SIGKILL, "SIGKILL" },
 		{ 'K', (uint64_t)-1, "-1" },
 	};
+	struct buffer text = { 0 };
 
-	each(row, rows) check_text(names_of_value(row->set, row->value), row->text);
-	check_text(name_of_errno(ENOENT), "ENOENT");
-	check_text(name_of_errno(512), "ERESTARTSYS");
-	check_text(name_of_errno(4000), "E4000");
+	each(row, rows)
+	{
+		names_add_value(&text, row->set, row->value);
+		check_text(buffer_take(&text), row->text);
+	}
+	names_add_errno(&text, ENOENT);
+	names_add_errno(&text, 512);
+	names_add_errno(&text, 4000);
+	check_text(buffer_take(&text), "ENOENTERESTARTSYSE4000");
 }
 
 static void check_address(const void *address, size_t size, const char *text)
@@ -89,6 +103,7 @@ static void any_event_decodes_to_one_safe_line(void **state)
 		struct trace_event *event = (void *)bytes;
 		AUTO_FREE char *text = NULL;
 		json_auto_t *object = NULL;
+		AUTO_BUFFER struct buffer json = { 0 };
 
 		for (size_t i = 0; i < event_size(&head); i++)
 			bytes[i] = (unsigned char)(rand_r(&seed) % 4 ? rand_r(&seed) : 0);
@@ -96,7 +111,11 @@ static void any_event_decodes_to_one_safe_line(void **state)
 		event->number = round % 8 ? round % 509 : event->number;
 		event->kind = TRACE_RETURNED;
 		text = event_to_text(event);
-		object = event_to_json(event);
+		buffer_add_text(&json, "{");
+		event_add_json(&json, event);
+		buffer_add_text(&json, "}");
+		object = json_loads(buffer_text(&json), JSON_REJECT_DUPLICATES, NULL);
+		check(!strpbrk(json.items, "\n\x1b\x7f"), "%s", json.items);
 		check(!strpbrk(text, "\n\x1b\x7f") && json_get_text(object, "syscall"), "%s", text);
 	}
 }

@@ -113,6 +113,15 @@ static bool read_rules(const json_t *body)
 	return valid || !own;
 }
 
+/* A '|' stands for the NUL that ends a packet's greeting. */
+static int send_as_it_is(int socket, const char *line)
+{
+	AUTO_FREE char *packet = copy_text(line);
+
+	*strchrnul(packet, '|') = '\0';
+	return (int)send(socket, packet, strlen(line), MSG_NOSIGNAL);
+}
+
 /* Returns whether the request was granted. */
 static bool call(struct agent *agent, const struct peer *peer, const char *line)
 {
@@ -121,8 +130,11 @@ static bool call(struct agent *agent, const struct peer *peer, const char *line)
 	AUTO_CLOSE int self = admits ? pidfd_open(getpid(), 0) : -1;
 	int code;
 
-	if (!json_is_object(body) ||
-	    message_send(peer->socket, json_incref(body), admits ? self : peer->records) < 0)
+	if (json_is_object(body))
+		code = message_send(peer->socket, json_incref(body), admits ? self : peer->records);
+	else
+		code = send_as_it_is(peer->socket, line);
+	if (code < 0)
 		return false;
 	serve(agent);
 	code = message_receive(peer->socket, &reply, NULL);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/look.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -58,9 +59,12 @@ char *read_small_file(int dir, const char *path)
 	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	char *text = NULL;
 	size_t size = 0;
+	int code = fd < 0 ? last_error() : read_all(fd, 1 << 20, &text, &size);
 
-	if (fd < 0 || read_all(fd, 1 << 20, &text, &size) < 0)
+	if (code < 0) {
+		look_failed(code, path);
 		return NULL;
+	}
 	if (size && text[size - 1] == '\n')
 		text[size - 1] = '\0';
 	return text;

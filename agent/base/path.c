@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/look.h"
+
 #define MAX_SYMLINKS 40 /* as in the kernel */
 
 bool path_within(const char *path, const char *tree)
@@ -54,6 +56,8 @@ static char *link_target(const char *path, pid_t self)
 	if (self && (!strcmp(path, "/proc/self") || !strcmp(path, "/proc/thread-self")))
 		return format_text("%d", self);
 	length = readlink(path, target, sizeof(target));
+	if (length < 0)
+		look_failed(last_error(), path);
 	return length > 0 ? must(strndup(target, (size_t)length)) : NULL;
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/look.h"
 #include "base/memory.h"
 
 int close_other_fds(const int *keep, size_t count)
@@ -58,8 +59,10 @@ bool process_has_capability(pid_t pid, int capability)
 	cap_t capabilities = cap_get_pid(pid);
 	cap_flag_value_t value = CAP_CLEAR;
 
-	if (!capabilities)
+	if (!capabilities) {
+		look_failed(last_error(), "the capabilities of a process");
 		return false;
+	}
 	cap_get_flag(capabilities, capability, CAP_EFFECTIVE, &value);
 	cap_free(capabilities);
 	return value == CAP_SET;

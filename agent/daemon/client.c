@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/look.h"
 #include "base/message.h"
 #include "base/units.h"
 #include "daemon/session.h"
@@ -72,6 +73,7 @@ static void on_request(void *owner)
 		client_drop(client);
 		return;
 	}
+	doubts_forget();
 	request.reply = json_object();
 	code = nests_within(request.body, REQUEST_DEPTH)
 		       ? request_dispatch(client, &request)

@@ -31,7 +31,9 @@ static void detach(int socket)
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	setsid();
 	prctl(PR_SET_NAME, "pinfold-agent");
-	close_other_fds(&socket, 1);
+	/* With its client's end open here too, it would never hear that client go. */
+	if (close_other_fds(&socket, 1) < 0)
+		_exit(1);
 	release_stream(STDIN_FILENO);
 	release_stream(STDOUT_FILENO);
 	if (!getenv("PINFOLD_DEBUG"))

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/process.h"
@@ -112,7 +113,7 @@ static int set_up(struct session *session, struct request *request)
 	struct error *error = &request->error;
 
 	if ((session->copy.loop && outlet_connect(&session->copy, &request->fd, error) < 0) ||
-	    make_cgroups(session, client, error) < 0 ||
+	    make_cgroups(session, client, error) < 0 || doubts_check(error) < 0 ||
 	    (session->agent->kernel &&
 	     session_confine(session, request->body, client->peer.pid, 0, error) < 0))
 		return -EIO;

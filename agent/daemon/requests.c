@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/process.h"
@@ -81,6 +82,8 @@ static int greet(struct requester *client, struct request *request)
 		placement_find(&client->placement, client->peer.pid, client->limits);
 	for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
 		in_cgroups[limit] = client->placement.available[limit] ? client->limits[limit] : 0;
+	if (doubts_check(&request->error) < 0)
+		return -EIO;
 	json_object_update_new(request->reply,
 			       json_pack("{ss so sO}", "level", level_names[agent->level],
 					 "cgroupLimits", limits_to_json(in_cgroups), "proofs",

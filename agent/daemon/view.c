@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/look.h"
 #include "base/message.h"
 #include "base/places.h"
 #include "base/process.h"
@@ -130,7 +131,8 @@ static _Noreturn void child_main(const struct view *view, int parent)
 	struct error error;
 
 	close_other_fds(&parent, 1);
-	if (compile(view, body, &error) < 0)
+	doubts_forget();
+	if (compile(view, body, &error) < 0 || doubts_check(&error) < 0)
 		json_object_set_new(body, "error", json_text(error.text));
 	_exit(message_send(parent, body, -1) < 0);
 }

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <linux/sched.h>
-#include <mntent.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -14,15 +13,16 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/look.h"
 #include "base/memory.h"
 #include "base/units.h"
 
 static char *mount_in(const char *table, const char *root, const char *controller)
 {
-	AUTO_FILE FILE *mounts = setmntent(table, "re");
+	AUTO_FILE FILE *mounts = look_setmntent(table);
 	const struct mntent *mount;
 
-	while (mounts && (mount = getmntent(mounts))) {
+	while (mounts && (mount = look_getmntent(mounts))) {
 		AUTO_FREE char *path = NULL, *marker = NULL;
 
 		if (strcmp(mount->mnt_type, controller ? "cgroup" : "cgroup2") != 0 ||
@@ -30,7 +30,7 @@ static char *mount_in(const char *table, const char *root, const char *controlle
 			continue;
 		path = format_text("%s%s", root, mount->mnt_dir);
 		marker = format_text("%s/cgroup.procs", path);
-		if (access(marker, F_OK) == 0)
+		if (look_access(marker, F_OK) == 0)
 			return TAKE(path);
 	}
 	return NULL;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 
@@ -54,7 +55,8 @@ static void find_v1(struct placement *placement, pid_t caller, enum limit limit)
 				       ? read_setting(parent, "", "memory.memsw.limit_in_bytes")
 				       : NULL;
 
-	if (!parent || access(parent, W_OK) < 0 || (limit == LIMIT_MEMORY && !swap && has_swap()))
+	if (!parent || look_access(parent, W_OK) < 0 ||
+	    (limit == LIMIT_MEMORY && !swap && has_swap()))
 		return;
 	placement->v1_parents[limit] = TAKE(parent);
 	placement->available[limit] = true;
@@ -67,9 +69,11 @@ static bool has_programs(const char *mount, const char *cgroup)
 
 	for (int type = 0; type < 64; type++) {
 		__u32 count = 0;
+		int code = bpf_prog_query(fd, (enum bpf_attach_type)type, 0, NULL, NULL, &count);
 
-		if (bpf_prog_query(fd, (enum bpf_attach_type)type, 0, NULL, NULL, &count) == 0 &&
-		    count)
+		if (code < 0)
+			look_failed(code, path);
+		else if (count)
 			return true;
 	}
 	return false;
@@ -106,7 +110,7 @@ static void find_v2(struct placement *placement, const bool wanted[CONTROLLER_CO
 			       *left = NULL;
 		int count = 0;
 
-		if (access(procs, W_OK) < 0)
+		if (look_access(procs, W_OK) < 0)
 			return;
 		for (int limit = 0; limit < CONTROLLER_COUNT; limit++)
 			count += wanted[limit] && lists(given, controller_names[limit]);

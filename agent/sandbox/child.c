@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/look.h"
 #include "base/message.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -60,7 +61,7 @@ static int confine(const struct plan *plan, int parent, struct error *error)
 	    mounts_arrange(plan, &held, error) < 0 ||
 	    confine_build_ruleset(plan, &ruleset, error) < 0 ||
 	    confine_drop_privileges(plan->context, error) < 0 ||
-	    enforce_ruleset(&ruleset, error) < 0 ||
+	    enforce_ruleset(&ruleset, error) < 0 || doubts_check(error) < 0 ||
 	    await_admission(plan, parent, held, &program, error) < 0 ||
 	    close_descriptors(plan->context, parent, error) < 0 ||
 	    confine_set_rlimits(plan, error) < 0)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/process.h"
@@ -35,8 +36,12 @@ static int find_account(const char *user, struct account *account, struct error 
 {
 	int64_t number = 0;
 	bool numeric = parse_integer(user, 0, MAX_ID, &number) == 0;
-	const struct passwd *found = numeric ? getpwuid((uid_t)number) : getpwnam(user);
+	const struct passwd *found;
 
+	errno = 0;
+	found = numeric ? getpwuid((uid_t)number) : getpwnam(user);
+	if (!found && errno)
+		look_failed(last_error(), "the user's account");
 	if (found)
 		*account =
 			(struct account){ found->pw_uid, found->pw_gid, copy_text(found->pw_name),
@@ -82,7 +87,7 @@ static bool is_repository(const char *directory, const char *start, uid_t uid)
 	AUTO_FREE char *marker = path_join(directory, ".git");
 	struct stat found, owner;
 
-	return lstat(marker, &found) == 0 && stat(start, &owner) == 0 &&
+	return look_lstat(marker, &found) == 0 && look_lstat(start, &owner) == 0 &&
 	       (found.st_uid == uid || found.st_uid == owner.st_uid);
 }
 
@@ -121,6 +126,7 @@ int context_init(struct context *context, const char *workspace, struct error *e
 	unsigned char random[SANDBOX_ID_LENGTH / 2];
 	int code;
 
+	doubts_forget();
 	if (!parent)
 		return fail_errno(error, "the temporary directory %s",
 				  temporary ? temporary : "/tmp");

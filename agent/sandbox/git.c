@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/look.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -75,11 +76,11 @@ static void add_configured(struct repository *repository, const char *config, co
 static strings subdirectories(const char *parent, const char *name)
 {
 	AUTO_FREE char *path = path_join(parent, name);
-	AUTO_DIR DIR *dir = opendir(path);
+	AUTO_DIR DIR *dir = look_opendir(path);
 	const struct dirent *entry;
 	strings found = { 0 };
 
-	while (dir && (entry = readdir(dir)))
+	while (dir && (entry = look_readdir(dir, path)))
 		if (entry->d_name[0] != '.' &&
 		    (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN))
 			vec_push(&found, path_join(path, entry->d_name));
@@ -93,7 +94,7 @@ static void add_git_directory(struct repository *repository, const char *directo
 	static const char *const own[] = { "hooks", "config", "config.worktree", "commondir" };
 	static const char *const of_worktree[] = { "config.worktree", "commondir", "gitdir" };
 	AUTO_FREE char *head = path_join(directory, "HEAD");
-	bool is_git = !depth || access(head, F_OK) == 0;
+	bool is_git = !depth || look_access(head, F_OK) == 0;
 	/* A submodule's name may have slashes, so some directories only lead on to others. */
 	AUTO_STRINGS strings modules = subdirectories(directory, is_git ? "modules" : ".");
 	AUTO_STRINGS strings worktrees = subdirectories(directory, "worktrees");
@@ -153,7 +154,7 @@ void repository_inspect(struct repository *repository, const char *workspace, co
 	const char *directory = marker;
 	struct stat status;
 
-	if (lstat(marker, &status) < 0)
+	if (look_lstat(marker, &status) < 0)
 		return;
 	if (S_ISREG(status.st_mode)) {
 		vec_push(&repository->sensitive, copy_text(marker));

@@ -106,7 +106,8 @@ static int fork_keeper(struct launch *launch, struct front *front)
 	int pair[2];
 
 	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &launch->signal_mask);
+	if (sigprocmask(SIG_BLOCK, &all, &launch->signal_mask) < 0)
+		return last_error();
 	front->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (front->signals < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return last_error();

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/process.h"
@@ -87,7 +88,7 @@ static bool beyond_reach(const char *path, uid_t uid)
 	AUTO_FREE char *ancestor = copy_text(path);
 	struct stat status;
 
-	while (lstat(ancestor, &status) < 0) {
+	while (look_lstat(ancestor, &status) < 0) {
 		AUTO_FREE char *missing = ancestor;
 
 		ancestor = path_parent(missing);

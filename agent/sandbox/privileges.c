@@ -19,9 +19,14 @@ static int bound_capabilities(const struct context *context)
 {
 	if (!has_capability(CAP_SETPCAP))
 		return 0;
-	for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
-		if (!kept(context, capability) && cap_drop_bound(capability) < 0)
+	/* Only the kernel's refusal of a number says for sure that it was past the last. */
+	for (cap_value_t capability = 0; capability < 64; capability++) {
+		if (kept(context, capability) || cap_drop_bound(capability) == 0)
+			continue;
+		if (errno != EINVAL)
 			return last_error();
+		break;
+	}
 	return cap_set_secbits(cap_get_secbits() | SECBIT_NOROOT | SECBIT_NOROOT_LOCKED |
 			       SECBIT_NO_SETUID_FIXUP) < 0
 		       ? last_error()

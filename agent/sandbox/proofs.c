@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/look.h"
 #include "base/memory.h"
 #include "base/process.h"
 #include "landlock.h"
@@ -26,11 +27,12 @@ static int in_child(int (*attempt)(const void *, struct error *), const void *ar
 	fail(shared, 0, "the attempt was killed");
 	child = fork();
 	if (child == 0)
-		_exit(attempt(argument, shared) < 0);
-	if (child < 0)
-		code = fail_errno(error, "cannot start a process");
-	else
-		code = wait_for(child) ? fail(error, -ENOTSUP, "%s", shared->text) : 0;
+		_exit(-attempt(argument, shared));
+	code = child < 0 ? last_error() : wait_for(child);
+	if (code < 0)
+		fail_code(error, code, "cannot start a process");
+	else if (code)
+		code = fail(error, -(WEXITSTATUS(code) ?: ENOTSUP), "%s", shared->text);
 	munmap(shared, sizeof(*shared));
 	return code;
 }
@@ -42,7 +44,12 @@ static int try_namespaces(const void *wanted, struct error *error)
 
 int prove_namespaces(const struct namespaces *wanted, struct error *error)
 {
-	return in_child(try_namespaces, wanted, error);
+	int code = in_child(try_namespaces, wanted, error);
+
+	/* A passing failure must not turn into a gap that a preset tolerates. */
+	if (code < 0)
+		look_failed(code, "which namespaces this host gives");
+	return code;
 }
 
 int try_landlock(struct error *error)

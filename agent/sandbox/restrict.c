@@ -1,9 +1,9 @@
 /* Adds the rules that take access away. */
 #include "sandbox/restrict.h"
 
-#include <mntent.h>
 #include <string.h>
 
+#include "base/look.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
@@ -34,11 +34,11 @@ static void protect(struct rules *rules, const char *path)
 /* Writing to cgroupfs moves a task out of its sandbox, and unlinking in bpffs detaches programs. */
 static void protect_kernel_filesystems(struct rules *rules)
 {
-	AUTO_FILE FILE *mounts = setmntent("/proc/self/mounts", "re");
+	AUTO_FILE FILE *mounts = look_setmntent("/proc/self/mounts");
 	const struct mntent *mount;
 
 	protect(rules, "/sys/fs/cgroup");
-	while (mounts && (mount = getmntent(mounts)))
+	while (mounts && (mount = look_getmntent(mounts)))
 		if ((starts_with(mount->mnt_type, "cgroup") || !strcmp(mount->mnt_type, "bpf")) &&
 		    !path_within(mount->mnt_dir, "/sys/fs/cgroup") &&
 		    !path_within(mount->mnt_dir, HOST_RUN_DIR))

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/look.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sandbox/matches.h"
@@ -45,7 +46,7 @@ static void note(struct surveyor *surveyor, const char *path, const struct walk 
 
 	if (!granted && !is_hole)
 		return;
-	if (lstat(path, &status) < 0) {
+	if (look_lstat(path, &status) < 0) {
 		if (is_hole && errno == ENOENT && left_by(walk->parent_flags) & PATH_WRITE)
 			add_spot(&surveyor->survey->absent, path, flags, 0, walk, rule);
 		/* The tool may be able to open up the directory that hides it, so hide that too. */
@@ -97,7 +98,7 @@ static int scan(struct surveyor *surveyor, const char *directory, const struct w
 	if (depth > SURVEY_MAX_DEPTH)
 		return fail(surveyor->error, -E2BIG, "%.300s... is more than %d directories deep",
 			    directory, SURVEY_MAX_DEPTH);
-	while (code == 0 && (entry = readdir(dir))) {
+	while (code == 0 && (entry = look_readdir(dir, directory))) {
 		bool may_be_directory = entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN;
 		AUTO_FREE char *path = NULL;
 		struct walk walk = *at;
@@ -120,7 +121,7 @@ static int scan(struct surveyor *surveyor, const char *directory, const struct w
 			     &surveyor->rules->paths
 				      .items[automaton_rule(automaton, walk.state, given)]);
 		if (entry->d_type == DT_UNKNOWN &&
-		    (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode)))
+		    (look_lstat(path, &status) < 0 || !S_ISDIR(status.st_mode)))
 			continue;
 		if (may_be_directory && worth_entering(surveyor, path, walk))
 			code = scan(surveyor, path, &walk, depth + 1);
@@ -268,7 +269,7 @@ static void widen_hidden(struct spot *hole)
 		free(hole->path);
 		hole->path = parent;
 		hole->flags = PATH_DENY;
-		hole->mode = lstat(parent, &status) == 0 ? status.st_mode : 0;
+		hole->mode = look_lstat(parent, &status) == 0 ? status.st_mode : 0;
 	}
 }
 

@@ -32,6 +32,7 @@ static const struct command commands[] = {
 	{ "approve", command_approve, "grant a request for a time" },
 	{ "reject", command_reject, "refuse a request" },
 	{ "revoke", command_revoke, "end a grant early" },
+	{ "tool", command_tool, "list, call and undo declared tools" },
 	{ "--version", command_version, "print the version" },
 	{ 0 },
 };

@@ -128,6 +128,8 @@ static void put_access(struct buffer *text, const json_t *record)
 		       *destination = json_get_bytes(record, "destination");
 
 	BUFFER_ADD(text, " ", json_get_text(record, "operation"), " ", target ?: "");
+	if (json_get_text(record, "step"))
+		BUFFER_ADD(text, ": ", json_get_text(record, "step"));
 	if (destination)
 		BUFFER_ADD(text, " -> ", destination);
 	if (comm) {

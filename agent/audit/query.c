@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/tiers.h"
 
 const char *const criterion_names[CRITERION_COUNT] = {
 	"type", "host", "sandbox", "policy",   "label", "operation", "target",
@@ -102,7 +103,9 @@ static char *parse_value(enum criterion criterion, const char *text, struct erro
 	case BY_TYPE:
 		return parse_name(text, record_type_names, RECORD_TYPE_COUNT, error);
 	case BY_OPERATION:
-		return parse_name(text, operation_names, OP_COUNT, error);
+		return strcmp(text, CALL_OPERATION)
+			       ? parse_name(text, operation_names, OP_COUNT, error)
+			       : copy_text(text);
 	case BY_USER:
 	case BY_APPROVER:
 		return parse_user(text, error);

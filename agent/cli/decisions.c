@@ -30,6 +30,7 @@ int send_decision(const char *verb, const char *id, int64_t ms, const char *reas
 	json_auto_t *reply = NULL;
 	const json_t *decided;
 	struct error error;
+	bool lasts;
 
 	if (remote_call(json_pack("{ss so sI so}", "request", verb, "id", json_text(id), "forMs",
 				  (json_int_t)ms, "reason", json_text(reason)),
@@ -38,10 +39,10 @@ int send_decision(const char *verb, const char *id, int64_t ms, const char *reas
 	decided = json_object_get(reply, "decided");
 	target = json_get_bytes(decided, "target");
 	quoted = text_for_approver(target);
+	lasts = !strcmp(verb, "approve") && !json_object_get(decided, "call");
 	print_line(stdout, "%s %s %s%s%s", json_get_text(decided, "state"),
-		   json_get_text(decided, "operation"), quoted,
-		   strcmp(verb, "approve") ? "" : " until ",
-		   strcmp(verb, "approve") ? "" : json_get_text(decided, "expires"));
+		   json_get_text(decided, "operation"), quoted, lasts ? " until " : "",
+		   lasts ? json_get_text(decided, "expires") : "");
 	return 0;
 }
 

@@ -243,7 +243,12 @@ int run_options_parse(struct run_options *options, int argc, char **argv, bool f
 int run_options_parse_with(struct run_options *options, int argc, char **argv,
 			   const struct extra_options *extra, struct error *error)
 {
-	return parse(options, argc, argv, true, extra, error);
+	return parse(options, argc, argv, !extra->anywhere, extra, error);
+}
+
+enum key run_flag_key(const struct run_flag *flag)
+{
+	return flag->key;
 }
 
 void run_options_observe(struct run_options *options)

@@ -43,10 +43,14 @@ struct extra_options {
 	const char *letters;
 	int (*take)(void *owner, int option, const char *value, struct error *error);
 	void *owner;
+	bool anywhere; /* operands do not end the options, and --json is one */
 };
 
 int run_options_parse_with(struct run_options *options, int argc, char **argv,
 			   const struct extra_options *extra, struct error *error);
+
+/* The key that an addition is to. */
+enum key run_flag_key(const struct run_flag *flag);
 
 /* As if --observe had been given. */
 void run_options_observe(struct run_options *options);

@@ -27,6 +27,23 @@ static char *user_of(const json_t *object, const char *key)
 	return account ? copy_text(account->pw_name) : format_text("uid %lld", uid);
 }
 
+/* The input stays JSON, with an escape for whatever text_for_approver() would not show. */
+static void print_call(const json_t *call)
+{
+	AUTO_FREE char *manifest = quoted_member(call, "manifest"),
+		       *directory = quoted_member(call, "directory");
+	const char *input = json_get_text(call, "input") ?: "";
+
+	print_line(stdout, "  tool     intent %s, risk tier %s, from %s",
+		   json_get_text(call, "intent"), json_get_text(call, "riskTier"), manifest);
+	print_line(stdout, "  in       %s", directory);
+	fputs("  input    ", stdout);
+	for (const char *at = input; *at; at++)
+		printf((*at > ' ' && *at <= '~') || (*at == ' ' && at[1] != ' ') ? "%c" : "\\u%04x",
+		       (unsigned char)*at);
+	putchar('\n');
+}
+
 static void print_origin(const json_t *asked)
 {
 	const json_t *process = json_object_get(asked, "process"), *value;
@@ -36,8 +53,11 @@ static void print_origin(const json_t *asked)
 	const char *key;
 
 	print_line(stdout, "  from     %s, as %s", requester, user);
-	print_line(stdout, "  tool     %s in sandbox %s, policy %s", tool,
-		   json_get_text(asked, "sandbox"), policy);
+	if (json_object_get(asked, "call"))
+		print_call(json_object_get(asked, "call"));
+	else
+		print_line(stdout, "  tool     %s in sandbox %s, policy %s", tool,
+			   json_get_text(asked, "sandbox"), policy);
 	if (process)
 		print_line(stdout, "  process  %s, pid %lld", exe,
 			   json_get_integer(process, "pid"));
@@ -65,7 +85,8 @@ static void print_request(const json_t *asked)
 		       json_integer_value(port));
 	print_origin(asked);
 	print_line(stdout, "  asked    %s (count %lld), for at most %s",
-		   json_get_text(asked, "time"), json_get_integer(asked, "count"), longest);
+		   json_get_text(asked, "time"), json_get_integer(asked, "count"),
+		   json_object_get(asked, "call") ? "this call" : longest);
 	if (json_get_text(asked, "expires"))
 		print_line(stdout, "  granted  by %s until %s", approver,
 			   json_get_text(asked, "expires"));

@@ -61,13 +61,19 @@ static int keep_descriptors(struct setup *setup)
 	return 0;
 }
 
-int run_prepare(struct setup *setup, int *events)
+int run_prepare_loaded(struct setup *setup)
 {
-	if (setup_load_policy(setup, true) < 0 ||
-	    context_apply_policy(&setup->context, &setup->policy, &setup->error) < 0 ||
+	if (context_apply_policy(&setup->context, &setup->policy, &setup->error) < 0 ||
 	    keep_descriptors(setup) < 0 || setup_compile(setup, FOR_LAUNCHING) < 0 ||
 	    setup_find_level(setup) < 0 || setup_plan(setup, false) < 0 ||
 	    plan_check_gaps(&setup->plan, &setup->error) < 0)
+		return -EPERM;
+	return 0;
+}
+
+int run_prepare(struct setup *setup, int *events)
+{
+	if (setup_load_policy(setup, true) < 0 || run_prepare_loaded(setup) < 0)
 		return -EPERM;
 	return setup->options.events ? open_output(setup, "--events", setup->options.events, events)
 				     : 0;
@@ -113,7 +119,8 @@ int run_launch(struct setup *setup, struct launch *launch)
 	if (!setup->options.quiet && launch->baseline && json_get_integer(outcome.report, "total"))
 		complain(0, "no flag lifts what the host's baseline, %s, refuses",
 			 launch->baseline);
-	json_decref(outcome.report);
+	json_decref(setup->report);
+	setup->report = outcome.report;
 	return outcome.status;
 }
 

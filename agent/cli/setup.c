@@ -21,6 +21,7 @@ void setup_free(struct setup *setup)
 	agent_dismiss(&setup->embedded);
 	plan_free(&setup->plan);
 	json_decref(setup->greeting);
+	json_decref(setup->report);
 	rules_free(&setup->rules);
 	watched_free(&setup->watched);
 	rules_free(&setup->askable.rules);

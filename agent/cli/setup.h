@@ -19,6 +19,7 @@ struct setup {
 	int agent;	  /* the connection to that one or to the daemon, once there is a level */
 	json_t *greeting; /* the agent's: its level and its proofs */
 	struct plan plan;
+	json_t *report; /* the agent's, once the sandbox is gone */
 	struct error error;
 };
 

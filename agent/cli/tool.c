@@ -6,6 +6,9 @@
 int command_tool(int argc, char **argv)
 {
 	static const struct command commands[] = {
+		{ "list", command_tool_list, "list the declared tools, and check their manifests" },
+		{ "call", command_tool_call, "call one in a sandbox" },
+		{ "compensate", command_tool_compensate, "undo a call, or a workflow's calls" },
 		{ 0 },
 	};
 

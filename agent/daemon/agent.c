@@ -9,6 +9,7 @@
 #include "daemon/client.h"
 #include "daemon/escalation.h"
 #include "daemon/session.h"
+#include "daemon/toolgate.h"
 #include "daemon/workloads.h"
 
 #define TICK_MS 250
@@ -78,7 +79,8 @@ static void on_tick(void *owner)
 	loop_timer_taken(&agent->tick);
 	/* From the end, since a session that is over takes itself off the list. */
 	for (size_t i = agent->sessions.count; i--;)
-		session_tick(agent->sessions.items[i]);
+		(agent->sessions.items[i]->call ? toolgate_tick
+						: session_tick)(agent->sessions.items[i]);
 	log_tick(&agent->log);
 	if (agent->host_wide) {
 		workloads_receive(agent);

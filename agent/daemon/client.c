@@ -9,6 +9,7 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "daemon/session.h"
+#include "daemon/toolgate.h"
 
 #define SPARE_CONNECTIONS 32 /* for a user who has all the sandboxes that the quota allows */
 #define SILENCE_MS 60000     /* from connecting to having a sandbox, or to watching */
@@ -20,7 +21,7 @@ static void client_drop(struct requester *client)
 	struct agent *agent = client->agent;
 
 	if (client->session)
-		session_abandon(client->session);
+		(client->session->call ? toolgate_abandon : session_abandon)(client->session);
 	vec_remove(&agent->clients, client);
 	loop_remove(&agent->loop, &client->socket);
 	close(client->socket.fd);
@@ -148,6 +149,8 @@ struct session *client_find_session(const struct requester *client, struct reque
 	const char *id = json_get_text(request->body, "id");
 	struct session *session = agent_find_id(client->agent, id);
 
+	if (session && session->call)
+		session = NULL;
 	if (session && (!client->peer.uid || client->peer.uid == session->owner))
 		return session;
 	if (!session || !client_sees_all(client))

@@ -17,27 +17,6 @@
 #define MAX_SLICE_DEPTH 4
 #define NO_HOME "/nonexistent"
 
-static int check_keys(const json_t *object, const char *const *known, struct error *error)
-{
-	const json_t *value;
-	const char *key;
-
-	if (!json_is_object(object))
-		return fail(error, -EINVAL, "must be an object");
-	json_object_foreach((json_t *)object, key, value) {
-		struct nearest nearest = { .word = key };
-
-		for (const char *const *name = known; *name; name++)
-			nearest_offer(&nearest, *name);
-		if (strcmp(nearest.best, key) != 0)
-			return fail(error, -EINVAL, "unknown key \"%.80s\"; did you mean \"%s\"?",
-				    key, nearest.best);
-	}
-	return 0;
-}
-
-#define KNOWN(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 /* A policy's file is named from the config's directory. */
 static char *reference_from(const struct config *config, const char *given)
 {
@@ -80,7 +59,7 @@ static int read_quotas(struct config *config, const json_t *value, struct error 
 {
 	const json_t *count = json_object_get(value, "sandboxesPerUser");
 
-	if (check_keys(value, KNOWN("sandboxesPerUser"), error) < 0)
+	if (source_check_keys(value, KNOWN("sandboxesPerUser"), error) < 0)
 		return -EINVAL;
 	if (count && (!json_is_integer(count) || json_integer_value(count) < 0 ||
 		      json_integer_value(count) > INT32_MAX))
@@ -156,8 +135,9 @@ static int check_workload(const json_t *value, struct error *error)
 	const json_t *member;
 	const char *key;
 
-	if (check_keys(value, KNOWN("unit", "cgroup", "policy", "mode", "workspace", "tolerate"),
-		       error) < 0)
+	if (source_check_keys(value,
+			      KNOWN("unit", "cgroup", "policy", "mode", "workspace", "tolerate"),
+			      error) < 0)
 		return -EINVAL;
 	json_object_foreach((json_t *)value, key, member)
 		if (strcmp(key, "tolerate") ? !json_is_string(member) : !json_is_array(member))
@@ -210,7 +190,7 @@ static int read_metrics(struct config *config, const json_t *value, struct error
 	const char *text = json_get_text(value, "listen");
 	struct range range;
 
-	if (check_keys(value, KNOWN("listen"), error) < 0)
+	if (source_check_keys(value, KNOWN("listen"), error) < 0)
 		return -EINVAL;
 	if (!text || strchr(text, '/') || range_parse(text, &range, error) < 0 ||
 	    !range.endpoint.port)
@@ -220,17 +200,17 @@ static int read_metrics(struct config *config, const json_t *value, struct error
 	return 0;
 }
 
-static int read_unsupported(struct config *config, const json_t *value, struct error *error)
+static int read_tools(struct config *config, const json_t *value, struct error *error)
 {
-	return fail(error, -ENOTSUP, "not supported by this version of pinfold");
+	return tool_rules_parse(&config->tools, value, error);
 }
 
 static int read_escalation(struct config *config, const json_t *value, struct error *error)
 {
-	return check_keys(value,
-			  KNOWN("approverGroup", "selfApproval", "notify", "notifyTimeout",
-				"requestTimeout"),
-			  error)
+	return source_check_keys(value,
+				 KNOWN("approverGroup", "selfApproval", "notify", "notifyTimeout",
+				       "requestTimeout"),
+				 error)
 		       ?: approval_parse(&config->approval, value, error);
 }
 
@@ -241,7 +221,7 @@ static const struct {
 	{ "version", read_version },	   { "minLevel", read_min_level },
 	{ "baseline", read_baseline },	   { "quotas", read_quotas },
 	{ "workloads", read_workloads },   { "metrics", read_metrics },
-	{ "escalation", read_escalation }, { "tools", read_unsupported },
+	{ "escalation", read_escalation }, { "tools", read_tools },
 };
 
 static int read_sections(struct config *config, const json_t *root, struct error *error)
@@ -250,7 +230,7 @@ static int read_sections(struct config *config, const json_t *root, struct error
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		known[i + 1] = sections[i].name;
-	if (check_keys(root, known, error) < 0)
+	if (source_check_keys(root, known, error) < 0)
 		return -EINVAL;
 	if (!json_object_get(root, "version"))
 		return fail(error, -EINVAL, "\"version\": %d is missing", CONFIG_VERSION);
@@ -273,6 +253,7 @@ int config_load(struct config *config, const char *path, struct error *error)
 	*config = (struct config){ .named = path != NULL,
 				   .sandboxes_per_user = DEFAULT_SANDBOXES_PER_USER,
 				   .approval = approval_defaults,
+				   .tools = tool_rules_defaults,
 				   .audit = log_defaults };
 	if (!path && access(HOST_AGENT_CONFIG, F_OK) < 0 && errno == ENOENT)
 		return rules_compile(&config->patterns, error);
@@ -296,6 +277,7 @@ void config_free(struct config *config)
 	policy_free(&config->baseline);
 	json_decref(config->baseline_json);
 	json_decref(config->audit_json);
+	json_decref(config->tools.principals);
 	free(config->baseline_name);
 	strings_free(&config->approval.notify);
 	free(config->path);

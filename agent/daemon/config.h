@@ -3,6 +3,7 @@
 
 #include "audit/settings.h"
 #include "daemon/approval.h"
+#include "daemon/principals.h"
 #include "policy/gaps.h"
 #include "policy/rules.h"
 
@@ -27,6 +28,7 @@ struct config {
 	json_t *audit_json;	 /* as it was written, or NULL */
 	struct endpoint metrics; /* port 0 for none */
 	struct approval approval;
+	struct tool_rules tools;
 };
 
 /* With `path` NULL, the host's file if there is one. */

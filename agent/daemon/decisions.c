@@ -158,7 +158,9 @@ int decision_approve(struct requester *client, struct request *request)
 
 	if (find_matter(client, request, REQUEST_OPEN, &matter) < 0)
 		return -EINVAL;
-	ms = json_get_integer(request->body, "forMs") ?: matter.session->askable.max_ms;
+	/* The approval of a call is for that one call, and has no duration to choose. */
+	ms = (matter.session->call ? 0 : json_get_integer(request->body, "forMs"))
+		     ?: matter.session->askable.max_ms;
 	if (check_approval(client, matter.session, ms, error) < 0)
 		return -EPERM;
 	request_move(matter.asked, REQUEST_APPROVED, ms, signature(client, request));

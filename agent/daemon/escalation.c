@@ -111,22 +111,22 @@ static json_t *ports_of(const struct askable *askable, const char *name)
 	return ports;
 }
 
-static json_t *describe(const struct session *session, const struct denial *denial)
+static json_t *describe(const struct session *session, json_t *subject)
 {
-	json_auto_t *record = record_from_denial(denial, session->journal.common);
+	json_auto_t *record = record_new(RECORD_ESCALATION_REQUESTED, session->journal.common, 0);
 	unsigned char random[ID_BYTES];
 	char id[ID_BYTES * 2 + 1];
 	json_t *asked;
 
+	json_object_update_new(record, subject);
 	randombytes_buf(random, sizeof(random));
 	asked = json_pack("{ss ss}", "id", sodium_bin2hex(id, sizeof(id), random, sizeof(random)),
 			  "state", request_state_names[REQUEST_OPEN]);
-	json_object_update_new(asked, JSON_MEMBERS(record, "time", "host", "sandbox", "policy",
-						   "tool", "labels", "uid", "process", "operation",
-						   "target", "targetHex", "tags", "rule", "count"));
+	json_object_update_new(asked,
+			       JSON_MEMBERS(record, "time", "host", "sandbox", "policy", "tool",
+					    "labels", "uid", "process", "operation", "target",
+					    "targetHex", "tags", "rule", "count", "ports", "call"));
 	json_object_update_new(asked, JSON_MEMBERS(session->note, "requester"));
-	if (denial->operation == OP_NET_RESOLVE)
-		json_object_set_new(asked, "ports", ports_of(&session->askable, denial->target));
 	json_object_update_new(asked, json_pack("{sI s{}}", "maxDurationMs",
 						(json_int_t)session->askable.max_ms, "own"));
 	return asked;
@@ -158,9 +158,9 @@ static void notify_next(struct session *session)
 	}
 }
 
-static json_t *open_request(struct session *session, const struct denial *denial)
+json_t *escalation_open(struct session *session, json_t *subject)
 {
-	json_t *asked = describe(session, denial);
+	json_t *asked = describe(session, subject);
 	struct error ignored;
 
 	request_move(asked, REQUEST_OPEN, lifetime_ms(session), NULL);
@@ -169,6 +169,15 @@ static json_t *open_request(struct session *session, const struct denial *denial
 	save(session);
 	notify_next(session);
 	return asked;
+}
+
+static json_t *open_request(struct session *session, const struct denial *denial)
+{
+	json_t *subject = record_from_denial(denial, session->journal.common);
+
+	if (denial->operation == OP_NET_RESOLVE)
+		json_object_set_new(subject, "ports", ports_of(&session->askable, denial->target));
+	return escalation_open(session, subject);
 }
 
 static bool stands_for(const json_t *asked, const struct denial *denial)
@@ -300,6 +309,8 @@ void escalation_end(struct session *session)
 		return;
 	json_array_foreach(escalation_requests(session), index, asked)
 		if (noted_state(asked) == REQUEST_OPEN)
-			close_unanswered(session, asked, "the sandbox ended");
+			close_unanswered(session, asked,
+					 session->call ? "the caller stopped waiting"
+						       : "the sandbox ended");
 	kernel_withdraw(session->agent->kernel, session->key, 0);
 }

@@ -37,6 +37,9 @@ json_t *escalation_find(const struct session *session, const char *id);
  */
 json_t *escalation_ask(struct session *session, const struct denial *denial, bool counts);
 
+/* Opens one for anything. Takes the reference to `subject`, which has the members of a record. */
+json_t *escalation_open(struct session *session, json_t *subject);
+
 /* An open request or a grant whose time is up is expired, whether or not a tick has seen it. */
 enum request_state request_state(const json_t *asked);
 json_t *request_own(const json_t *asked);

@@ -55,7 +55,8 @@ int grant_apply(struct session *session, json_t *asked)
 	enum request_state state = request_state(asked);
 	struct decision grant = grant_of(asked);
 
-	if (state == REQUEST_OPEN || json_get_integer(request_own(asked), "endsMs") <= boot_ms())
+	if (session->call || state == REQUEST_OPEN ||
+	    json_get_integer(request_own(asked), "endsMs") <= boot_ms())
 		return 0;
 	if (!grant.allows)
 		grant_withdraw(session, asked);

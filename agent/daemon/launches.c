@@ -34,9 +34,9 @@ static bool valid_creation(const struct requester *client, const json_t *body)
 /* These are repeated in each of the sandbox's records. */
 static int check_common(const json_t *body, struct error *error)
 {
-	json_auto_t *common = JSON_MEMBERS(body, "policy", "labels");
+	json_auto_t *common = JSON_MEMBERS(body, "policy", "labels", "tool");
 
-	json_object_set(common, "tool", json_array_get(json_object_get(body, "command"), 0));
+	json_object_set(common, "program", json_array_get(json_object_get(body, "command"), 0));
 	return json_dumpb(common, NULL, 0, JSON_COMPACT) > COMMON_BYTES
 		       ? fail(error, -E2BIG,
 			      "the labels and the names of the policy and the command can take %d KiB",

@@ -119,12 +119,14 @@ static void print_denials(FILE *stream, const struct metrics *metrics)
 
 static void print_sandboxes(FILE *stream, const struct agent *agent)
 {
-	uint64_t attached = 0;
+	uint64_t attached = 0, runs = 0;
 
-	vec_each(session, &agent->sessions)
+	vec_each(session, &agent->sessions) {
 		attached += (*session)->workload != NULL;
+		runs += !(*session)->workload && !(*session)->call;
+	}
 	introduce(stream, "sandboxes", "gauge", "Sandboxes that the agent holds.");
-	sample(stream, "sandboxes{kind=\"run\"}", agent->sessions.count - attached);
+	sample(stream, "sandboxes{kind=\"run\"}", runs);
 	sample(stream, "sandboxes{kind=\"attached\"}", attached);
 	introduce(stream, "sandboxes_created_total", "counter", "Sandboxes made or attached.");
 	sample(stream, "sandboxes_created_total", agent->metrics.created);

@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "daemon/escalation.h"
 #include "daemon/session.h"
+#include "daemon/toolgate.h"
 #include "daemon/workloads.h"
 
 #define LISTED_COMMAND_BYTES 1024
@@ -138,7 +139,7 @@ static int list_sandboxes(struct requester *client, struct request *request)
 	json_t *list = json_array();
 
 	vec_each(session, &client->agent->sessions)
-		if (all || (*session)->owner == client->peer.uid)
+		if (!(*session)->call && (all || (*session)->owner == client->peer.uid))
 			json_array_append_new(list, describe(*session));
 	return json_object_set_new(request->reply, "sandboxes", list);
 }
@@ -223,6 +224,10 @@ static const struct {
 	{ "approve", STAGE_NEW, FOR_DAEMON, decision_approve },
 	{ "reject", STAGE_NEW, FOR_DAEMON, decision_reject },
 	{ "revoke", STAGE_NEW, FOR_DAEMON, decision_revoke },
+	{ "may-call", STAGE_NEW, FOR_ANY, toolgate_consider },
+	{ "call", STAGE_NEW, FOR_ANY, toolgate_admit },
+	{ "call-step", STAGE_NEW, FOR_ANY, toolgate_log_step },
+	{ "call-approval", STAGE_NEW, FOR_DAEMON, toolgate_ask },
 	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
 	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
 	{ "confines", STAGE_NEW, FOR_DAEMON_AND_ROOT, vouch_for_unit },

@@ -19,7 +19,7 @@ static json_t *common_members(const json_t *creation)
 	json_t *common = json_pack("{ss}", "sandbox", json_get_text(creation, "id"));
 
 	json_object_update_new(common, JSON_MEMBERS(creation, "policy", "labels", "uid", "tool"));
-	if (program)
+	if (program && !json_get_text(creation, "tool"))
 		json_object_set_new(common, "tool", json_string(basename(program)));
 	return common;
 }
@@ -93,7 +93,7 @@ void session_free(struct session **owner)
 
 int session_save(const struct session *session, struct error *error)
 {
-	return session->agent->host_wide
+	return session->agent->host_wide && !session->call
 		       ? rundir_add_note(&session->agent->rundir, session->id, session->note, error)
 		       : 0;
 }

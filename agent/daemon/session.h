@@ -21,6 +21,7 @@ struct session {
 	pid_t tool;
 	int64_t started_ms;
 	json_t *outcome;      /* set once it is to end */
+	bool call;	      /* it stands for a call that waits for approval; see toolgate.h */
 	bool adopted;	      /* from an earlier agent */
 	int ticks_unattended; /* with neither a client nor its tool */
 

@@ -20,8 +20,8 @@ static bool lists(const struct policy *policy, enum key key, const char *text)
 }
 
 /* A preset asks for more than most commands use, so only what a person asked for is an error. */
-static int keep_shared(struct policy *policy, const struct policy *baseline, enum key key,
-		       struct error *error)
+static int keep_shared(struct policy *policy, const struct policy *baseline, const char *name,
+		       enum key key, struct error *error)
 {
 	entries *own = &policy->values[key];
 
@@ -31,9 +31,8 @@ static int keep_shared(struct policy *policy, const struct policy *baseline, enu
 		if (lists(baseline, key, entry->text))
 			continue;
 		if (!entry->origin->builtin)
-			return fail(error, -EPERM,
-				    "%s: %s: the host's baseline, %s, does not allow %s",
-				    entry->origin->name, policy_keys[key].name, baseline->id,
+			return fail(error, -EPERM, "%s: %s: %s, %s, does not allow %s",
+				    entry->origin->name, policy_keys[key].name, name, baseline->id,
 				    entry->text);
 		free(entry->text);
 		*entry = own->items[--own->count];
@@ -41,7 +40,8 @@ static int keep_shared(struct policy *policy, const struct policy *baseline, enu
 	return 0;
 }
 
-int policy_apply_baseline(struct policy *policy, const struct policy *baseline, struct error *error)
+static int apply_layer(struct policy *policy, const struct policy *baseline, const char *name,
+		       struct error *error)
 {
 	static const enum key shared[] = { KEY_CAPABILITIES, KEY_ALLOWED_SYSCALLS,
 					   KEY_ALLOWED_ENV_VARS };
@@ -49,10 +49,8 @@ int policy_apply_baseline(struct policy *policy, const struct policy *baseline, 
 					   KEY_AUDITED_PATHS, KEY_TOLERATE };
 	int code = 0;
 
-	vec_each(origin, &baseline->origins)
-		(*origin)->baseline = true;
 	for (size_t i = 0; code == 0 && i < ARRAY_SIZE(shared); i++)
-		code = keep_shared(policy, baseline, shared[i], error);
+		code = keep_shared(policy, baseline, name, shared[i], error);
 	for (size_t i = 0; i < ARRAY_SIZE(joined); i++)
 		vec_each(entry, &baseline->values[joined[i]])
 			code = code ?: policy_append(policy, joined[i], *entry, error);
@@ -64,6 +62,56 @@ int policy_apply_baseline(struct policy *policy, const struct policy *baseline, 
 			code = policy_append(policy, key, *most, error);
 	}
 	return code;
+}
+
+int policy_apply_baseline(struct policy *policy, const struct policy *baseline, struct error *error)
+{
+	vec_each(origin, &baseline->origins)
+		(*origin)->baseline = true;
+	return apply_layer(policy, baseline, "the host's baseline", error);
+}
+
+int policy_check_ceiling(const struct policy *ceiling, struct error *error)
+{
+	if (policy_observes(ceiling))
+		return fail(error, -EINVAL,
+			    "a ceiling is always enforced, so it cannot have mode \"observe\"");
+	for (enum key key = KEY_ESCALATION_PATHS; key <= KEY_ESCALATION_MAX_DURATION; key++)
+		if (policy_scalar(ceiling, key))
+			return fail(
+				error, -EINVAL,
+				"what a ceiling refuses cannot be granted, so it cannot have %s",
+				policy_keys[key].name);
+	return 0;
+}
+
+/* A gap could open more than the ceiling does, so the policy cannot tolerate one by itself. */
+static void drop_own_tolerance(struct policy *policy, const struct policy *ceiling)
+{
+	entries *own = &policy->values[KEY_TOLERATE];
+
+	for (size_t i = own->count; i--;) {
+		struct entry *entry = &own->items[i];
+
+		if (entry->origin->builtin && lists(ceiling, KEY_TOLERATE, entry->text))
+			continue;
+		free(entry->text);
+		*entry = own->items[--own->count];
+	}
+}
+
+int policy_apply_ceiling(struct policy *policy, const struct policy *ceiling, struct error *error)
+{
+	const struct entry *own = policy_scalar(policy, KEY_USER),
+			   *user = policy_scalar(ceiling, KEY_USER);
+
+	if (own && !own->origin->builtin && (!user || strcmp(own->text, user->text) != 0))
+		return fail(error, -EPERM, "%s: process.user: the ceiling, %s, does not allow %s",
+			    own->origin->name, ceiling->id, own->text);
+	drop_own_tolerance(policy, ceiling);
+	if (user && policy_append(policy, KEY_USER, *user, error) < 0)
+		return -E2BIG;
+	return apply_layer(policy, ceiling, "the ceiling", error);
 }
 
 static bool same_pattern(const struct path_rule *a, const struct path_rule *b)

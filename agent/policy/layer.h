@@ -10,6 +10,10 @@
 int policy_apply_baseline(struct policy *policy, const struct policy *baseline,
 			  struct error *error);
 
+/* The same for a layer that the caller has chosen. It also decides the user and the tolerance. */
+int policy_check_ceiling(const struct policy *ceiling, struct error *error);
+int policy_apply_ceiling(struct policy *policy, const struct policy *ceiling, struct error *error);
+
 /*
  * Adds to the empty `both` what two compiled sets of rules agree on. Where two different patterns
  * overlap in part, that part is left out.

@@ -68,6 +68,11 @@ static void syntax_error(const json_error_t *syntax, const char *text, struct er
 
 json_t *source_parse(const char *text, size_t size, struct error *error)
 {
+	return source_parse_with(text, size, 0, error);
+}
+
+json_t *source_parse_with(const char *text, size_t size, size_t flags, struct error *error)
+{
 	static const char byte_order_mark[] = "\ufeff";
 	json_error_t syntax;
 	json_t *root;
@@ -84,8 +89,27 @@ json_t *source_parse(const char *text, size_t size, struct error *error)
 		fail(error, 0, "the file has NUL bytes, as UTF-16 does (save it as UTF-8)");
 		return NULL;
 	}
-	root = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+	root = json_loadb(text, size, flags | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
 	if (!root)
 		syntax_error(&syntax, text, error);
 	return root;
+}
+
+int source_check_keys(const json_t *object, const char *const *known, struct error *error)
+{
+	const json_t *value;
+	const char *key;
+
+	if (!json_is_object(object))
+		return fail(error, -EINVAL, "must be an object");
+	json_object_foreach((json_t *)object, key, value) {
+		struct nearest nearest = { .word = key };
+
+		for (const char *const *name = known; *name; name++)
+			nearest_offer(&nearest, *name);
+		if (strcmp(nearest.best, key) != 0)
+			return fail(error, -EINVAL, "unknown key \"%.80s\"; did you mean \"%s\"?",
+				    key, nearest.best);
+	}
+	return 0;
 }

@@ -10,3 +10,8 @@ int source_read(const char *path, char **text, size_t *size, struct error *error
 
 /* `text` ends with a NUL. Takes a byte order mark, but no repeated key. NULL if it is invalid. */
 json_t *source_parse(const char *text, size_t size, struct error *error);
+json_t *source_parse_with(const char *text, size_t size, size_t flags, struct error *error);
+
+/* Fails unless `object` is one, and has only keys that are known. */
+int source_check_keys(const json_t *object, const char *const *known, struct error *error);
+#define KNOWN(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -1,10 +1,13 @@
-/* The names of intents and risk tiers, and the form of a tool's id. */
+/* The names of intents, risk tiers and a call's steps, and the form of a tool's id. */
 #include "policy/tiers.h"
 
 #include <string.h>
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
+const char *const call_step_names[STEP_COUNT] = {
+	"gate", "input", "approval", "check", "idempotency", "run", "output", "compensation"
+};
 const char *const intent_names[INTENT_COUNT] = { "read", "write", "delete", "execute", "admin" };
 const char *const tier_names[TIER_COUNT] = { "low", "medium", "high", "critical" };
 

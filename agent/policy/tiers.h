@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 #define TOOL_ID_MAX 64
+#define CALL_OPERATION "tool.call"
+#define APPROVAL_MAX_INPUT (64 << 10)
 
 enum intent {
 	INTENT_READ,
@@ -23,6 +25,20 @@ enum tier {
 	TIER_COUNT,
 };
 
+/* The decisions of a call, as the log names them. */
+enum call_step {
+	STEP_GATE,
+	STEP_INPUT,
+	STEP_APPROVAL,
+	STEP_CHECK,
+	STEP_IDEMPOTENCY,
+	STEP_RUN,
+	STEP_OUTPUT,
+	STEP_COMPENSATION,
+	STEP_COUNT,
+};
+
+extern const char *const call_step_names[STEP_COUNT];
 extern const char *const intent_names[INTENT_COUNT];
 extern const char *const tier_names[TIER_COUNT];
 

@@ -144,6 +144,13 @@ int context_init(struct context *context, const char *workspace, struct error *e
 	return find_workspace(context, workspace, error);
 }
 
+void context_set_id(struct context *context, const char *id)
+{
+	memcpy(context->id, id, SANDBOX_ID_LENGTH);
+	memcpy(context->tmpdir + strlen(context->tmpdir) - SANDBOX_ID_LENGTH, id,
+	       SANDBOX_ID_LENGTH);
+}
+
 static int apply_user(struct context *context, const struct entry *entry, struct error *error)
 {
 	CLEANUP(account_free) struct account user = { 0 };

@@ -26,12 +26,14 @@ struct context {
 	char *directory;
 	char *workspace; /* NULL if the only candidate was too wide */
 	char *tmpdir;
-	VEC(int) descriptors; /* those above 2 that the tool keeps */
-	strings protected;    /* the daemon's own places */
+	VEC(int) descriptors;	      /* those above 2 that the tool keeps */
+	const struct policy *ceiling; /* a layer of the caller's around the policy, or NULL */
+	strings protected;	      /* the daemon's own places */
 };
 
 /* The first step needs no policy, since the caller's home is where policies are looked up. */
 int context_init(struct context *context, const char *workspace, struct error *error);
+void context_set_id(struct context *context, const char *id);
 int context_apply_policy(struct context *context, const struct policy *policy, struct error *error);
 int context_keep_descriptor(struct context *context, int fd, struct error *error);
 void context_free(struct context *context);

@@ -70,6 +70,8 @@ static json_t *create_request(const struct launch *launch)
 			    (json_int_t)plan->context->user.gid, "landlockAbi", plan->landlock_abi,
 			    "mounts", plan->namespaces.mount && plan->level != LEVEL_LSM,
 			    "baseline", launch->baseline);
+	if (launch->tool)
+		json_object_set_new(request, "tool", json_string(launch->tool));
 	json_set_bytes(request, "directory", plan->context->directory);
 	json_set_bytes(request, "tmpdir", plan->context->tmpdir);
 	if (plan->level != LEVEL_ROOTLESS) {

@@ -36,6 +36,7 @@ struct launch {
 	char *const *command;
 	char *const *environment;
 	const json_t *labels;
+	const char *tool; /* the id of a declared tool, or NULL */
 	const struct watched *watched;
 	const json_t *policy_hash;
 	const char *baseline;		   /* its id, or NULL */

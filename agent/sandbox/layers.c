@@ -7,31 +7,32 @@
 #include "policy/layer.h"
 #include "sandbox/resolve.h"
 
-static int put_under(struct rules *rules, struct rules *own, const struct policy *baseline,
+/* Leaves in `rules` what `layer` allows too. `layer` may be NULL. */
+static int put_under(struct rules *rules, const struct policy *layer, const char *name,
 		     const struct context *context, struct error *error)
 {
-	AUTO_RULES struct rules outer = { 0 };
+	AUTO_RULES struct rules own = { 0 }, outer = { 0 };
+
+	if (!layer)
+		return 0;
+	SWAP(own, *rules);
+	if (rules_compile(&own, error) < 0)
+		return -EINVAL;
+	if (resolve_policy(&outer, layer, context, error) < 0 || rules_compile(&outer, error) < 0)
+		return fail_within(error, -EINVAL, "%s", name);
+	rules_intersect(rules, &own, &outer);
+	return 0;
+}
+
+static int put_under_layers(struct rules *rules, const struct policy *baseline,
+			    const struct context *context, struct error *error)
+{
 	struct context of_baseline = *context;
 
 	/* A baseline only takes away, so no workspace is too wide for it. */
 	of_baseline.workspace = context->workspace ?: "/";
-	if (rules_compile(own, error) < 0)
-		return -EINVAL;
-	if (resolve_policy(&outer, baseline, &of_baseline, error) < 0 ||
-	    rules_compile(&outer, error) < 0)
-		return fail_within(error, -EINVAL, "the host's baseline");
-	rules_intersect(rules, own, &outer);
-	return 0;
-}
-
-static int resolve_under(struct rules *rules, const struct policy *policy,
-			 const struct policy *baseline, const struct context *context,
-			 struct error *error)
-{
-	AUTO_RULES struct rules own = { 0 };
-
-	return resolve_policy(&own, policy, context, error)
-		       ?: put_under(rules, &own, baseline, context, error);
+	return put_under(rules, context->ceiling, "the ceiling", context, error)
+		       ?: put_under(rules, baseline, "the host's baseline", &of_baseline, error);
 }
 
 int resolve_layers(struct rules *rules, struct watched *watched, struct policy *policy,
@@ -47,8 +48,8 @@ int resolve_layers(struct rules *rules, struct watched *watched, struct policy *
 	if ((baseline && policy_apply_baseline(policy, baseline, error) < 0) ||
 	    (watched && resolve_audited(&watched->audited, policy, context, error) < 0))
 		return -EINVAL;
-	return baseline ? resolve_under(rules, policy, baseline, context, error)
-			: resolve_policy(rules, policy, context, error);
+	return resolve_policy(rules, policy, context, error)
+		       ?: put_under_layers(rules, baseline, context, error);
 }
 
 static bool is_from_escalation(const struct path_rule *rule, const struct policy *policy)
@@ -89,8 +90,6 @@ int resolve_askable(struct askable *askable, const struct policy *policy,
 		    const struct policy *baseline, const struct context *context,
 		    struct error *error)
 {
-	AUTO_RULES struct rules own = { 0 };
-
 	askable->paths = policy->values[KEY_ESCALATION_PATHS].count;
 	askable->domains = policy->values[KEY_ESCALATION_DOMAINS].count;
 	askable->hold_ms = policy_number(policy, KEY_ESCALATION_HOLD);
@@ -98,8 +97,8 @@ int resolve_askable(struct askable *askable, const struct policy *policy,
 		policy_number(policy, KEY_ESCALATION_MAX_DURATION) ?: DEFAULT_MAX_DURATION_MS;
 	if (!askable->paths && !askable->domains)
 		return 0;
-	if (resolve_as_allowed(baseline ? &own : &askable->rules, policy, context, error) < 0 ||
-	    (baseline && put_under(&askable->rules, &own, baseline, context, error) < 0))
+	if (resolve_as_allowed(&askable->rules, policy, context, error) < 0 ||
+	    put_under_layers(&askable->rules, baseline, context, error) < 0)
 		return fail_within(error, -EINVAL, "with what its escalation may grant");
 	return 0;
 }

@@ -21,10 +21,11 @@ struct job;
 struct caller {
 	uid_t uid;
 	const char *home;
-	const char *directory;
+	const char *directory;	      /* where commands start */
 	const char *workspace;	      /* NULL if there is none */
 	const char *principal;	      /* NULL for the first that the host has for this user */
 	const struct policy *ceiling; /* may be NULL */
+	const struct policy *builtin_ceiling; /* for the built-in tools, if it is */
 	const json_t *labels;
 
 	/* In a process of its own, which has the job's streams. See tool/job.h. */
@@ -47,3 +48,6 @@ struct call {
  * sandbox; the signal is consumed, and the result has the error "cancelled".
  */
 json_t *call_perform(const struct caller *caller, const struct call *call);
+
+/* The result of a call that cannot even begin. */
+json_t *call_refusal(const char *code, const char *message);

@@ -10,14 +10,12 @@ struct catalogue {
 	strings problems;	    /* a line for each file that was left out */
 };
 
-/* The manifests that are built into the binary. The last member is NULL. */
-extern const char *const builtin_manifests[];
-
-/* Fails only if one of `directories` cannot be read. Of two tools with one id, the first stays. */
-int catalogue_load(struct catalogue *catalogue, const strings *directories, const char *home,
-		   struct error *error);
+/* `built_in` is an array of manifests. Fails only if one of `directories` cannot be read. Of two
+ * tools with one id, the first stays. */
+int catalogue_load(struct catalogue *catalogue, const json_t *built_in, const strings *directories,
+		   const char *home, struct error *error);
 void catalogue_free(struct catalogue *catalogue);
 
-/* NULL, with an error that names the nearest id, if there is none. */
+/* NULL, with an error that names its bad manifest or the nearest id, if there is none. */
 const struct manifest *catalogue_find(const struct catalogue *catalogue, const char *id,
 				      struct error *error);

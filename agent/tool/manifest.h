@@ -63,7 +63,7 @@ struct manifest {
  * Fills a zeroed manifest, which has to be freed also after a failure. `text` ends with a NUL.
  * Policy files are found from `path`, which may be NULL, and names also under `home`.
  */
-int manifest_parse(struct manifest *manifest, const char *text, size_t size, const char *path,
+int manifest_parse(struct manifest *tool, const char *text, size_t size, const char *path,
 		   const char *home, struct error *error);
-void manifest_free(struct manifest *manifest);
+void manifest_free(struct manifest *tool);
 #define AUTO_MANIFEST CLEANUP(manifest_free)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -16,3 +17,9 @@ int schema_check(const json_t *schema, struct error *error);
  */
 int schema_validate(const json_t *schema, const json_t *value, const char *name,
 		    struct error *error);
+
+/* What a `$ref` such as "#/$defs/path" points to within `root`, or NULL. */
+const json_t *schema_resolve(const json_t *root, const char *reference);
+
+/* Whether arrays and objects nest at most `depth` deep. */
+bool nests_at_most(const json_t *value, int depth);

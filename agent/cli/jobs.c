@@ -1,0 +1,90 @@
+/* Makes a setup from a job. This is a process for the one launch, so it changes what it has
+ * inherited. */
+#include "cli/jobs.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "cli/run.h"
+#include "policy/layer.h"
+
+/* For a file that pinfold itself has put in the command. */
+static void let_run(struct policy *policy, const char *path)
+{
+	struct origin *origin = policy_add_origin(policy, "the tool's command");
+	struct entry entry = { (char *)path, .literal = true, origin };
+	struct error full;
+
+	policy_append(policy, KEY_READ_ONLY_PATHS, entry, &full);
+	if (policy->given[KEY_ALLOWED_EXECUTABLES])
+		policy_append(policy, KEY_ALLOWED_EXECUTABLES, entry, &full);
+}
+
+static int shape_policy(struct setup *setup, const struct job *job)
+{
+	struct policy *policy = &setup->policy;
+	int64_t own = policy_number(policy, KEY_MAX_EXECUTION_TIME),
+		asked = job->action->timeout_ms ?: own ?: JOB_DEFAULT_TIMEOUT_MS;
+	struct entry limit = { .number = MIN(asked, own ?: asked),
+			       .origin = policy_add_origin(policy, "the manifest") };
+
+	if (job->directory)
+		let_run(policy, job->directory);
+	vec_each(file, job->own_files) {
+		let_run(policy, *file);
+		if (setup->context.ceiling)
+			let_run((struct policy *)setup->context.ceiling, *file);
+	}
+	return policy_append(policy, KEY_MAX_EXECUTION_TIME, limit, &setup->error)
+		       ?: run_options_apply(&setup->options, policy, &setup->error);
+}
+
+static int prepare(struct setup *setup, const struct caller *caller, const struct job *job)
+{
+	const struct run_options *given = caller->owner;
+	struct context *context = &setup->context;
+
+	setup->policy = *job->action->policy;
+	setup->options = (struct run_options){ .labels = job->labels,
+					       .highest = given->highest,
+					       .lowest = given->lowest,
+					       .tolerance = given->tolerance,
+					       .quiet = true,
+					       .operands = job->arguments };
+	vec_each(addition, &given->additions)
+		if (run_flag_key(addition->flag) == KEY_TOLERATE)
+			vec_push(&setup->options.additions, *addition);
+	if (job->undo >= 0)
+		vec_push(&setup->options.descriptors, UNDO_FD);
+	if (chdir(caller->directory) < 0 || setenv("PWD", caller->directory, true) < 0)
+		return fail_errno(&setup->error, "cannot enter %s", caller->directory);
+	if (context_init(context, caller->workspace, &setup->error) < 0)
+		return -EINVAL;
+	/* An earlier tool may have put a symlink in its place, to move the ceiling's trees. */
+	if (strcmp(context->directory, caller->directory) != 0)
+		return fail(&setup->error, -ELOOP, "%s now leads to %s", caller->directory,
+			    context->directory);
+	context_set_id(context, job->id);
+	context->ceiling = caller->ceiling;
+	if (shape_policy(setup, job) < 0 ||
+	    (caller->ceiling &&
+	     policy_apply_ceiling(&setup->policy, caller->ceiling, &setup->error) < 0))
+		return -EINVAL;
+	return run_prepare_loaded(setup);
+}
+
+json_t *confine_job(const struct caller *caller, const struct job *job)
+{
+	static struct setup setup;
+	struct launch launch = { &setup.plan, .tool = job->tool->id, .events = -1 };
+	int status = prepare(&setup, caller, job) < 0 ? EXIT_REFUSED : run_launch(&setup, &launch);
+	/* A tool can exit with these statuses too, but then pinfold has nothing to complain of. */
+	bool started = !*setup.error.text || status < EXIT_REFUSED || status > EXIT_NOT_FOUND;
+
+	agent_dismiss(&setup.embedded);
+	return json_pack("{si sb so sO*}", "status", status, "started", started, "problem",
+			 json_text(setup.error.text), "report", setup.report);
+}

@@ -1,0 +1,74 @@
+/* pinfold tool list */
+#include <string.h>
+
+#include "base/json.h"
+#include "cli/cli.h"
+#include "cli/tool.h"
+#include "cli/toolbox.h"
+#include "tool/template.h"
+
+static int print_help(void)
+{
+	puts("Usage: pinfold tool list [--tools DIR] [--json]\n\n"
+	     "Lists the declared tools with their intents and risk tiers, and checks their\n"
+	     "manifests. The status is 1 if a manifest had to be left out.\n\n"
+	     "Example: pinfold tool list --tools ./tools --json");
+	return 0;
+}
+
+static json_t *describe(const struct manifest *tool)
+{
+	json_t *entry = JSON_MEMBERS(tool->root, "id", "title", "description");
+
+	json_object_update_new(entry,
+			       json_pack("{ss ss sb ss sb ss so}", "intent",
+					 intent_names[tool->intent], "riskTier",
+					 tier_names[tool->tier], "sideEffect", tool->side_effect,
+					 "idempotency", idempotency_names[tool->idempotency],
+					 "compensation", tool->compensation.command != NULL,
+					 "output", tool->json_output ? "json" : "text", "manifest",
+					 tool->path ? json_text(tool->path) : json_null()));
+	json_object_update_new(entry, JSON_MEMBERS(tool->root, "inputSchema", "outputSchema"));
+	return entry;
+}
+
+static void warn_of_options(const struct manifest *tool, const struct action *action)
+{
+	AUTO_FREE char *name = template_unguarded(action->command, tool->input_schema);
+
+	if (name && tool->path)
+		complain(
+			0,
+			"warning: %s: a value of \"%s\" that starts with - may be taken for an option; put \"--\" before it, or give it a pattern",
+			tool->path, name);
+}
+
+int command_tool_list(int argc, char **argv)
+{
+	AUTO_TOOLBOX struct toolbox box = { 0 };
+	int width = 0;
+
+	if (toolbox_parse(&box, argc, argv, NULL) < 0)
+		return complain(EXIT_USAGE, "%s", box.setup.error.text);
+	if (box.setup.options.help)
+		return print_help();
+	if (box.setup.options.operands[0])
+		return complain(EXIT_USAGE, "Usage: pinfold tool list [--tools DIR] [--json]");
+	if (toolbox_open(&box) < 0)
+		return complain(EXIT_USAGE, "%s", box.setup.error.text);
+	vec_each(tool, &box.catalogue.tools)
+		width = (int)strlen(tool->id) > width ? (int)strlen(tool->id) : width;
+	vec_each(tool, &box.catalogue.tools) {
+		if (box.setup.options.json)
+			print_json(describe(tool));
+		else
+			print_line(stdout, "%-*s  %-7s  %-8s  %s", width, tool->id,
+				   intent_names[tool->intent], tier_names[tool->tier],
+				   tool->title ?: tool->description);
+		warn_of_options(tool, &tool->run);
+		warn_of_options(tool, &tool->compensation);
+	}
+	vec_each(problem, &box.catalogue.problems)
+		complain(0, "%s", *problem);
+	return box.catalogue.problems.count ? EXIT_NO : 0;
+}

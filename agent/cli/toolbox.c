@@ -1,0 +1,150 @@
+/* Parses the options of the commands that call tools, and loads what those name. */
+#include "cli/toolbox.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "cli/cli.h"
+#include "cli/jobs.h"
+#include "policy/layer.h"
+#include "policy/pattern.h"
+
+enum {
+	OPTION_TOOLS = 2000,
+	OPTION_PRINCIPAL
+};
+
+static int take_option(void *owner, int option, const char *value, struct error *error)
+{
+	struct toolbox *box = owner;
+
+	if (option == OPTION_TOOLS)
+		vec_push(&box->directories, copy_text(value));
+	else if (option == OPTION_PRINCIPAL)
+		box->caller.principal = value;
+	else
+		return box->extra->take(box->extra->owner, option, value, error);
+	return 0;
+}
+
+static const char *unsuitable_option(const struct run_options *options)
+{
+	return options->assignments.count   ? "--env NAME=VALUE"
+	       : options->descriptors.count ? "--keep-fd"
+	       : options->events	    ? "--events"
+					    : NULL;
+}
+
+int toolbox_parse(struct toolbox *box, int argc, char **argv, const struct extra_options *extra)
+{
+	struct option known[MAX_EXTRA_OPTIONS + 1] = {
+		{ "tools", required_argument, NULL, OPTION_TOOLS },
+		{ "principal", required_argument, NULL, OPTION_PRINCIPAL },
+	};
+	struct extra_options all = { known, extra ? extra->letters : "", take_option, box, true };
+	struct setup *setup = &box->setup;
+	size_t count = 0;
+
+	while (known[count].name)
+		count++;
+	for (size_t i = 0; extra && extra->known[i].name && count < MAX_EXTRA_OPTIONS; i++)
+		known[count++] = extra->known[i];
+	box->extra = extra;
+	if (run_options_parse_with(&setup->options, argc, argv, &all, &setup->error) < 0)
+		return -EINVAL;
+	return unsuitable_option(&setup->options)
+		       ? fail(&setup->error, -EINVAL, "%s is for `pinfold run` only",
+			      unsuitable_option(&setup->options))
+		       : 0;
+}
+
+void toolbox_print_help(void)
+{
+	puts("      --tools DIR             also read the *.tool.json files there; repeatable\n"
+	     "      --principal ID          which of this user's principals calls\n"
+	     "      --workspace DIR         where tools start; default: as for `pinfold run`\n"
+	     "      --label KEY=VALUE       put this in every record\n"
+	     "  -p, --policy NAME|FILE      a ceiling that no tool, check or compensation exceeds.\n"
+	     "                              The options of `run` that shape a policy shape it too\n"
+	     "      --level LEVEL           as for `run`; so are --min-level and --tolerate");
+}
+
+static bool takes_paths(enum key key)
+{
+	return key == KEY_READ_ONLY_PATHS || key == KEY_READ_WRITE_PATHS ||
+	       key == KEY_DENIED_PATHS || key == KEY_UNIX_SOCKETS;
+}
+
+/* A flag's path starts at the working directory, and tools start elsewhere. */
+static int anchor(struct entry *entry, const char *directory, struct error *error)
+{
+	CLEANUP(pattern_free) struct pattern pattern = { VARIABLE_RELATIVE };
+	AUTO_FREE char *relative = NULL;
+
+	if (!entry->literal && pattern_parse(entry->text, &pattern, error) < 0)
+		return -EINVAL;
+	if (pattern.start != VARIABLE_RELATIVE || *entry->text == '/')
+		return 0;
+	if (strpbrk(directory, "*?$") && pattern.glob)
+		return fail(error, -EINVAL,
+			    "%s cannot start at a working directory that has *, ? or $ in its name",
+			    entry->text);
+	entry->literal |= strpbrk(directory, "*?$") != NULL;
+	relative = entry->text;
+	entry->text = path_join(directory, relative);
+	return 0;
+}
+
+static bool names_a_ceiling(const struct run_options *options)
+{
+	vec_each(addition, &options->additions)
+		if (run_flag_key(addition->flag) != KEY_TOLERATE)
+			return true;
+	return options->policies.count;
+}
+
+static int load_ceiling(struct setup *setup)
+{
+	if (setup_load_policy(setup, true) < 0 ||
+	    policy_check_ceiling(&setup->policy, &setup->error) < 0)
+		return -EINVAL;
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		vec_each(entry, &setup->policy.values[key])
+			if (takes_paths(key) && entry->origin->flags &&
+			    (key != KEY_UNIX_SOCKETS || *entry->text != '@') &&
+			    anchor(entry, setup->context.directory, &setup->error) < 0)
+				return -EINVAL;
+	return 0;
+}
+
+int toolbox_open(struct toolbox *box)
+{
+	struct setup *setup = &box->setup;
+	const struct context *context = &setup->context;
+	json_auto_t *built_in = NULL;
+
+	if (load_ceiling(setup) < 0)
+		return -EINVAL;
+	box->caller = (struct caller){
+		.uid = context->caller.uid,
+		.home = context->caller.home,
+		.directory = context->workspace ?: context->directory,
+		.workspace = context->workspace,
+		.principal = box->caller.principal,
+		.ceiling = names_a_ceiling(&setup->options) ? &setup->policy : NULL,
+		.builtin_ceiling = &setup->policy,
+		.labels = setup->options.labels,
+		.launch = confine_job,
+		.owner = &setup->options,
+	};
+	return catalogue_load(&box->catalogue, built_in, &box->directories, context->caller.home,
+			      &setup->error);
+}
+
+void toolbox_free(struct toolbox *box)
+{
+	catalogue_free(&box->catalogue);
+	strings_free(&box->directories);
+	setup_free(&box->setup);
+}

@@ -1,0 +1,252 @@
+/* Runs compensations: one call's with its retries, or a workflow's from the last call to the first.
+ */
+#include "tool/compensate.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "tool/progress.h"
+
+#define FIRST_PAUSE_MS 100
+#define LONGEST_PAUSE_MS 5000
+
+static json_t *failure(const char *code, const char *message)
+{
+	json_t *outcome = json_object();
+
+	result_fail(outcome, code, message);
+	return outcome;
+}
+
+static json_t *logged_failure(struct progress *progress, const char *code, const char *message)
+{
+	struct error ignored;
+
+	gate_log(progress->gate, STEP_COMPENSATION, false, message, &ignored);
+	return failure(code, message);
+}
+
+static json_t *attempt(struct progress *progress, int number, bool *started)
+{
+	AUTO_HARVEST struct harvest harvest;
+	AUTO_FREE char *how = NULL, *message = NULL;
+	char sandbox[SANDBOX_ID_LENGTH + 1];
+	struct error ignored;
+	json_t *outcome;
+	bool succeeded, ran;
+
+	action_run(progress, &progress->call.tool->compensation, sandbox, &harvest);
+	succeeded = harvest_succeeded(&harvest);
+	ran = harvest.ending != ENDING_NOT_STARTED;
+	how = harvest_describe(&harvest);
+	message = format_text("attempt %d at the compensation %s", number, how);
+	gate_log(progress->gate, STEP_COMPENSATION, succeeded, message, &ignored);
+	outcome = succeeded ? json_pack("{sb}", "success", true)
+			    : failure(harvest_code(&harvest), message);
+	harvest_add_streams(json_object_get(outcome, "error"), &harvest);
+	json_object_update_new(outcome, json_pack("{si ss? so}", "attempts", number, "sandbox",
+						  ran ? sandbox : NULL, "denials",
+						  json_incref(harvest.denials) ?: json_array()));
+	*started |= ran;
+	return outcome;
+}
+
+json_t *compensation_run(struct progress *progress)
+{
+	json_auto_t *head_before = json_copy(progress->stored.head), *outcome = NULL;
+	enum call_state before = progress->stored.state;
+	int pause = FIRST_PAUSE_MS, number = 0, code = 0;
+	bool started = false;
+	struct error error;
+
+	if (json_get_bool(head_before, "undoLost"))
+		return logged_failure(progress, "refused",
+				      "what the tool wrote for its compensation was not kept");
+	if (repeats_settle(progress, CALL_UNDOING, NULL, &error) < 0)
+		return logged_failure(progress, "refused", error.text);
+	for (;; pause = MIN(pause * 2, LONGEST_PAUSE_MS)) {
+		json_decref(outcome);
+		outcome = attempt(progress, ++number, &started);
+		if (json_get_bool(outcome, "success") || number > progress->call.tool->retries ||
+		    cancel_wait(progress->cancel, -1, pause))
+			break;
+	}
+	if (!started) {
+		SWAP(progress->stored.head, head_before);
+		code = store_update(&progress->stored, before, NULL, &error);
+	} else if (json_get_bool(outcome, "success")) {
+		code = repeats_settle(progress, CALL_UNDONE, NULL, &error);
+	}
+	if (code < 0)
+		result_fail(outcome, "refused", error.text);
+	return json_incref(outcome);
+}
+
+/* What a call had, read back from its body. */
+struct circumstances {
+	json_t *body;
+	struct manifest tool;
+	struct policy ceiling;
+	char *directory;
+	char *workspace;
+};
+
+static void circumstances_free(struct circumstances *then)
+{
+	json_decref(then->body);
+	manifest_free(&then->tool);
+	policy_free(&then->ceiling);
+	free(then->directory);
+	free(then->workspace);
+}
+
+static int restore(struct progress *progress, struct circumstances *then, struct error *error)
+{
+	const json_t *ceiling = json_object_get(then->body, "ceiling");
+	AUTO_FREE char *text = json_to_text(json_object_get(then->body, "manifest"), JSON_COMPACT),
+		       *path = json_get_bytes(then->body, "path"),
+		       *merged = ceiling ? json_to_text(ceiling, JSON_COMPACT) : NULL;
+	struct caller *caller = &progress->caller;
+
+	caller->directory = then->directory = json_get_bytes(then->body, "directory");
+	caller->workspace = then->workspace = json_get_bytes(then->body, "workspace");
+	caller->labels = json_object_get(then->body, "labels");
+	progress->call = (struct call){ &then->tool, json_object_get(then->body, "input") };
+	if (manifest_parse(&then->tool, text, strlen(text), path, caller->home, error) < 0)
+		return fail_within(error, -EINVAL, "the call's manifest");
+	if (!then->tool.compensation.command || !then->directory || !progress->call.input)
+		return fail(error, -EBADMSG, "%s/body is damaged", progress->stored.path);
+	if (!merged || caller->ceiling)
+		return 0;
+	if (policy_load_text(&then->ceiling, merged, "the call's ceiling", caller->home, error) < 0)
+		return -EINVAL;
+	/* As for a preset, its wide trees then leave out the user's credentials. */
+	then->ceiling.origins.items[0]->builtin = true;
+	caller->ceiling = &then->ceiling;
+	return 0;
+}
+
+static json_t *undo_stored(struct progress *progress)
+{
+	CLEANUP(circumstances_free) struct circumstances then = { 0 };
+	json_auto_t *result = NULL, *outcome = NULL;
+	struct error error;
+	int code;
+
+	then.body = store_read(&progress->stored, "body", &error);
+	gate_address(progress->gate, progress->id, json_get_text(progress->stored.head, "tool"),
+		     json_object_get(then.body, "labels"));
+	if (then.body && !json_object_get(then.body, "manifest"))
+		return logged_failure(progress, "irreversible", "the tool has no compensation");
+	if (!then.body || restore(progress, &then, &error) < 0)
+		return logged_failure(progress, "refused", error.text);
+	code = gate_admit(progress->gate, &then.tool, &error);
+	if (code < 0)
+		return failure(code == -EACCES ? "forbidden" : "refused", error.text);
+	progress->result = result = store_read(&progress->stored, "result", &error);
+	progress->data = json_object_get(result, "data") ?: json_object_get(result, "withheld");
+	outcome = compensation_run(progress);
+	return json_incref(outcome);
+}
+
+struct unwinding {
+	const struct caller *caller;
+	const struct undoing *undoing;
+	struct gate gate;
+	struct cancel cancel;
+	bool effect_left;
+	bool stopped;
+};
+
+static int undo_one(struct unwinding *all, const char *id, struct error *error)
+{
+	struct progress progress = { *all->caller, .gate = &all->gate, .cancel = &all->cancel };
+	const struct stored *call = &progress.stored;
+	int code = store_open(&progress.stored, id, &all->cancel, error);
+	json_t *line = NULL;
+
+	if (code == 0 && json_get_integer(call->head, "uid") != all->caller->uid)
+		code = fail(error, -EPERM, "call %s is another user's", id);
+	/* In a workflow, a step that reported its own failure has nothing to be undone. */
+	if (code == 0 && (all->undoing->call || call->state != CALL_FAILED)) {
+		memcpy(progress.id, id, sizeof(progress.id));
+		line = json_pack("{sb ss ss sb}", "success", true, "call", id, "tool",
+				 json_get_text(call->head, "tool"), "replayed",
+				 call->state == CALL_UNDONE);
+		if (call->state != CALL_UNDONE)
+			json_object_update_new(line, undo_stored(&progress));
+	}
+	stored_free(&progress.stored);
+	if (line && !json_get_bool(line, "success")) {
+		all->effect_left = true;
+		all->stopped = !all->undoing->keep_going &&
+			       strcmp(json_get_text(json_object_get(line, "error"), "code"),
+				      "irreversible") != 0;
+	}
+	if (line)
+		all->undoing->report(line, all->undoing->owner);
+	return code;
+}
+
+struct member {
+	int64_t started_us;
+	const char *id;
+};
+
+static int latest_first(const void *a, const void *b)
+{
+	int64_t x = ((const struct member *)a)->started_us,
+		y = ((const struct member *)b)->started_us;
+
+	return (x < y) - (x > y);
+}
+
+static int undo_workflow(struct unwinding *all, struct error *error)
+{
+	AUTO_FREE char *store = store_path("");
+	AUTO_STRINGS strings paths = directory_entries(store, "", "");
+	AUTO_FREE struct member *calls = zalloc((paths.count + 1) * sizeof(*calls));
+	size_t count = 0;
+
+	vec_each(path, &paths) {
+		json_auto_t *head = ends_with(*path, ".key") ? NULL : store_peek(*path);
+		const char *workflow = json_get_text(head, "workflow");
+
+		if (workflow && !strcmp(workflow, all->undoing->workflow) &&
+		    json_get_bool(head, "sideEffect") &&
+		    json_get_integer(head, "uid") == all->caller->uid)
+			calls[count++] = (struct member){ json_get_integer(head, "startedUs"),
+							  basename(*path) };
+	}
+	if (!count)
+		return fail(error, -ENOENT,
+			    "no call with side effects is stored with the label workflow=%.80s",
+			    all->undoing->workflow);
+	qsort(calls, count, sizeof(*calls), latest_first);
+	for (size_t i = 0; i < count && !all->stopped; i++) {
+		int code = cancel_wait(&all->cancel, -1, 0) ? fail(error, -ECANCELED, "cancelled")
+							    : undo_one(all, calls[i].id, error);
+
+		/* One whose tool never started is gone by the time that its lock is free. */
+		if (code < 0 && code != -ENOENT)
+			return code;
+	}
+	return 0;
+}
+
+int compensate(const struct caller *caller, const struct undoing *undoing, struct error *error)
+{
+	struct unwinding all = { caller, undoing };
+	int code = cancel_begin(&all.cancel, error) ?: gate_open(&all.gate, caller, error);
+
+	if (code == 0)
+		code = undoing->call ? undo_one(&all, undoing->call, error)
+				     : undo_workflow(&all, error);
+	gate_close(&all.gate);
+	cancel_end(&all.cancel);
+	return code ?: all.effect_left;
+}

@@ -1,0 +1,165 @@
+/* Sends a call's requests: each over a new connection to the daemon, or to an agent of its own. */
+#include "tool/gate.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/message.h"
+#include "base/places.h"
+
+#define ANSWER_SECONDS 60
+
+static int connect_daemon(void)
+{
+	AUTO_FREE char *path = place_socket();
+	int fd = message_connect(path);
+
+	if (fd >= 0)
+		setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ ANSWER_SECONDS },
+			   sizeof(struct timeval));
+	return fd;
+}
+
+int gate_open(struct gate *gate, const struct caller *caller, struct error *error)
+{
+	AUTO_CLOSE int daemon = inside_sandbox() ? -1 : connect_daemon();
+
+	*gate = (struct gate){ caller, { .audit = log_defaults, .tools = tool_rules_defaults } };
+	/* With SIGCHLD ignored, no child could be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	if (daemon >= 0)
+		return 0;
+	/* As for `run`, the sandbox around this process stands for the host's terms. */
+	if (!inside_sandbox() && config_load(&gate->config, NULL, error) < 0)
+		return fail_within(error, -EINVAL,
+				   "no agent answers, and the host's config cannot be used");
+	if (geteuid() != 0)
+		gate->config.audit = log_defaults;
+	return agent_embed(&gate->embedded, &gate->config, error);
+}
+
+void gate_close(struct gate *gate)
+{
+	agent_dismiss(&gate->embedded);
+	config_free(&gate->config);
+	json_decref(gate->about);
+}
+
+void gate_address(struct gate *gate, const char *call, const char *tool, const json_t *labels)
+{
+	const char *principal = gate->caller->principal;
+
+	json_decref(gate->about);
+	gate->about = json_pack("{ss ss sI so so*}", "id", call, "tool", tool, "uid",
+				(json_int_t)gate->caller->uid, "labels",
+				labels ? json_incref((json_t *)labels) : json_object(), "principal",
+				principal ? json_text(principal) : NULL);
+}
+
+static int reach_agent(const struct gate *gate, struct error *error)
+{
+	int fd = gate->embedded.pid ? dup(gate->embedded.socket) : connect_daemon();
+
+	return fd < 0 ? fail(error, -ENOTCONN, "the agent no longer answers") : fd;
+}
+
+/* Takes the reference to `request`. */
+static int ask(const struct gate *gate, json_t *request, json_t **reply, struct error *error)
+{
+	AUTO_CLOSE int agent = reach_agent(gate, error);
+	json_auto_t *owned = request;
+
+	json_object_update(request, gate->about);
+	return agent < 0 ? agent : message_call(agent, json_incref(owned), -1, reply, error);
+}
+
+static json_t *request_about(const char *name, const struct manifest *tool)
+{
+	return json_pack("{ss ss ss}", "request", name, "intent", intent_names[tool->intent],
+			 "riskTier", tier_names[tool->tier]);
+}
+
+bool gate_permits(struct gate *gate, const struct manifest *tool)
+{
+	json_auto_t *reply = NULL;
+	struct error ignored;
+
+	gate_address(gate, "000000000000", tool->id, NULL);
+	return ask(gate, request_about("may-call", tool), &reply, &ignored) == 0 &&
+	       json_get_bool(reply, "allowed");
+}
+
+static int verdict_of(const json_t *reply, struct error *error)
+{
+	return json_get_bool(reply, "allowed")
+		       ? 0
+		       : fail(error, -EACCES, "%s", json_get_text(reply, "reason") ?: "refused");
+}
+
+int gate_admit(struct gate *gate, const struct manifest *tool, struct error *error)
+{
+	json_auto_t *reply = NULL;
+
+	if (ask(gate, request_about("call", tool), &reply, error) < 0)
+		return -EIO;
+	json_object_update_new(gate->about, JSON_MEMBERS(reply, "principal"));
+	gate->needs_approval = !json_is_false(json_object_get(reply, "needsApproval"));
+	return verdict_of(reply, error);
+}
+
+static int hear_decision(struct gate *gate, const struct call *call, struct cancel *cancel,
+			 struct error *error)
+{
+	AUTO_FREE char *input = must(json_dumps(call->input, JSON_COMPACT | JSON_ENSURE_ASCII));
+	json_auto_t *request = request_about("call-approval", call->tool), *opened = NULL,
+		    *decided = NULL;
+	AUTO_CLOSE int agent = reach_agent(gate, error);
+
+	if (gate->embedded.pid)
+		return fail(
+			error, -EACCES,
+			"a call of risk tier %s needs a person's approval, and no agent is running to ask for it (root starts one with `pinfold agent`)",
+			tier_names[call->tool->tier]);
+	if (strlen(input) > APPROVAL_MAX_INPUT)
+		return fail(
+			error, -EACCES,
+			"the call needs approval, and its input is over the %d KiB that an approver is shown",
+			APPROVAL_MAX_INPUT >> 10);
+	json_object_update(request, gate->about);
+	json_object_update_new(request, json_pack("{ss so so}", "input", input, "manifest",
+						  json_text(call->tool->path ?: "built in"),
+						  "directory", json_text(gate->caller->directory)));
+	if (agent < 0 || message_call(agent, json_incref(request), -1, &opened, error) < 0)
+		return -EACCES;
+	if (gate->caller->waiting)
+		gate->caller->waiting(gate->caller, json_get_text(opened, "opened"));
+	if (cancel_wait(cancel, agent, -1))
+		return fail(error, -EACCES, "the call was cancelled while it waited for approval");
+	if (message_receive(agent, &decided, NULL) < 0)
+		return fail(error, -EACCES, "the agent stopped before anyone had decided");
+	fail(error, 0, "%s", json_get_text(decided, "reason") ?: "");
+	return verdict_of(decided, error);
+}
+
+int gate_await_approval(struct gate *gate, const struct call *call, struct cancel *cancel,
+			struct error *error)
+{
+	int code = hear_decision(gate, call, cancel, error);
+	struct error ignored;
+
+	return gate_log(gate, STEP_APPROVAL, code == 0, error->text, code ? &ignored : error) < 0
+		       ? code ?: -EIO
+		       : code;
+}
+
+int gate_log(struct gate *gate, enum call_step step, bool allowed, const char *reason,
+	     struct error *error)
+{
+	return ask(gate,
+		   json_pack("{ss ss sb so}", "request", "call-step", "step", call_step_names[step],
+			     "allowed", allowed, "reason", json_text(reason)),
+		   NULL, error);
+}

@@ -1,0 +1,447 @@
+/* Holds a value to a schema. Errors name the field and the rule, and never quote the value. */
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "tool/regex.h"
+#include "tool/schema.h"
+
+/* References can make the work exponential, or endless. These make it a refusal instead. */
+#define BUDGET INT64_C(200000000)
+#define SCHEMA_COST 50
+#define MAX_NESTING 512
+
+#define EXACT_LIMIT 0x1p63L
+
+/* Where a value is. With neither a key nor a parent's index, it is the whole. */
+struct place {
+	const struct place *parent;
+	const char *key;
+	size_t index;
+};
+
+struct compiled {
+	const char *pattern;
+	struct regex *regex;
+};
+
+struct validation {
+	const json_t *root;
+	int64_t budget;
+	int nesting;
+	int trials; /* while above 0, a failure is only an answer, and needs no words */
+	VEC(struct compiled) patterns;
+	struct error *error;
+};
+
+struct subject {
+	struct validation *run;
+	const json_t *schema;
+	const json_t *value;
+	const struct place *place;
+};
+
+// NOLINTBEGIN(misc-no-recursion): MAX_NESTING and SCHEMA_MAX_DEPTH bound it.
+static char *place_name(const struct place *place)
+{
+	AUTO_FREE char *outer = place->parent ? place_name(place->parent) : NULL;
+
+	if (!outer)
+		return copy_text(place->key);
+	return place->key ? format_text("%s.%.80s", outer, place->key)
+			  : format_text("%s[%zu]", outer, place->index);
+}
+
+/* `format` has one %s if there is a `rule`, which is shown as JSON. */
+static bool refuse(const struct subject *it, const char *format, const json_t *rule)
+{
+	AUTO_FREE char *name = NULL, *shown = NULL;
+
+	if (it->run->trials)
+		return false;
+	name = place_name(it->place);
+	shown = rule ? json_to_text(rule, JSON_REAL_PRECISION(15)) : NULL;
+	fail(it->run->error, 0, format, shown);
+	fail_within(it->run->error, 0, "%s", name);
+	return false;
+}
+
+/* A long double holds every 64-bit integer exactly. */
+static long double number_of(const json_t *value)
+{
+	return json_is_integer(value) ? (long double)json_integer_value(value)
+				      : json_real_value(value);
+}
+
+static bool is_whole(long double number)
+{
+	return number >= EXACT_LIMIT || number <= -EXACT_LIMIT ||
+	       number == (long double)(int64_t)number;
+}
+
+/* Unlike json_equal(), this takes 1 and 1.0 for the same. */
+static bool same(struct validation *run, const json_t *a, const json_t *b)
+{
+	bool equal = json_array_size(a) == json_array_size(b) &&
+		     json_object_size(a) == json_object_size(b);
+	const json_t *member;
+	const char *key;
+	size_t index;
+
+	run->budget -= 2 + (int64_t)json_string_length(a) / 64;
+	if (json_is_number(a) && json_is_number(b))
+		return number_of(a) == number_of(b);
+	if (!b || !equal || json_typeof(a) != json_typeof(b))
+		return false;
+	json_array_foreach(a, index, member)
+		if (!same(run, member, json_array_get(b, index)))
+			return false;
+	json_object_foreach((json_t *)a, key, member)
+		if (!same(run, member, json_object_get(b, key)))
+			return false;
+	return !json_is_string(a) || json_equal(a, b);
+}
+
+static bool matches(struct validation *run, const char *pattern, const char *text, size_t size)
+{
+	const struct regex *regex = NULL;
+	struct error ignored;
+
+	vec_each(known, &run->patterns)
+		if (known->pattern == pattern)
+			regex = known->regex;
+	if (!regex) {
+		vec_push(&run->patterns, { pattern, must(regex_compile(pattern, &ignored)) });
+		regex = vec_last(&run->patterns)->regex;
+	}
+	run->budget -= (int64_t)run->patterns.count;
+	return run->budget >= 0 && regex_search(regex, text, size, &run->budget);
+}
+
+static bool validate(const struct subject *it);
+
+static bool holds(const struct subject *it, const json_t *schema)
+{
+	return validate(&(struct subject){ it->run, schema, it->value, it->place });
+}
+
+static bool would_hold(const struct subject *it, const json_t *schema, const json_t *value)
+{
+	bool valid;
+
+	it->run->trials++;
+	valid = validate(&(struct subject){ it->run, schema, value, it->place });
+	it->run->trials--;
+	return valid;
+}
+
+static bool has_type(const json_t *value, const char *type)
+{
+	static const char *const names[] = {
+		[JSON_OBJECT] = "object",  [JSON_ARRAY] = "array", [JSON_STRING] = "string",
+		[JSON_INTEGER] = "number", [JSON_REAL] = "number", [JSON_TRUE] = "boolean",
+		[JSON_FALSE] = "boolean",  [JSON_NULL] = "null",
+	};
+
+	return strcmp(type, "integer") ? !strcmp(type, names[json_typeof(value)])
+				       : json_is_number(value) && is_whole(number_of(value));
+}
+
+static bool by_type(const struct subject *it, const json_t *rule)
+{
+	for (size_t i = 0; i < (json_array_size(rule) ?: 1); i++)
+		if (has_type(it->value, json_string_value(json_array_get(rule, i) ?: rule)))
+			return true;
+	return refuse(it, "must be of type %s", rule);
+}
+
+static bool by_const(const struct subject *it, const json_t *rule)
+{
+	return same(it->run, rule, it->value) || refuse(it, "must be %.400s", rule);
+}
+
+static bool by_enum(const struct subject *it, const json_t *rule)
+{
+	const json_t *choice;
+	size_t index;
+
+	json_array_foreach(rule, index, choice)
+		if (same(it->run, choice, it->value))
+			return true;
+	return refuse(it, "must be one of %.400s", rule);
+}
+
+/* Decimal fractions are inexact in binary, so 0.3 is a multiple of 0.1 only within rounding. */
+static bool by_multiple(const struct subject *it, const json_t *rule)
+{
+	long double ratio = fabsl(number_of(it->value) / number_of(rule));
+	long double rest = is_whole(ratio) ? 0 : ratio - (long double)(int64_t)(ratio + 0.5L);
+
+	if (!json_is_number(it->value))
+		return true;
+	if (json_is_integer(rule) && json_is_integer(it->value)
+		    ? json_integer_value(it->value) % json_integer_value(rule) == 0
+		    : fabsl(rest) <= ratio * 0x1p-51L)
+		return true;
+	return refuse(it, "must be a multiple of %s", rule);
+}
+
+static bool by_pattern(const struct subject *it, const json_t *rule)
+{
+	return !json_is_string(it->value) ||
+	       matches(it->run, json_string_value(rule), json_string_value(it->value),
+		       json_string_length(it->value)) ||
+	       refuse(it, "must match the pattern %.400s", rule);
+}
+
+static bool by_unique(const struct subject *it, const json_t *rule)
+{
+	for (size_t i = 0; json_is_true(rule) && i < json_array_size(it->value); i++)
+		for (size_t j = 0; j < i; j++)
+			if (it->run->budget < 0 || same(it->run, json_array_get(it->value, i),
+							json_array_get(it->value, j)))
+				return refuse(it, "must have no item twice", NULL);
+	return true;
+}
+
+static bool by_contains(const struct subject *it, const json_t *rule)
+{
+	const json_t *item;
+	size_t index;
+
+	json_array_foreach(it->value, index, item)
+		if (would_hold(it, rule, item))
+			return true;
+	return !json_is_array(it->value) || refuse(it, "must have an item that fits %.400s", rule);
+}
+
+static bool by_required(const struct subject *it, const json_t *rule)
+{
+	const json_t *name;
+	size_t index;
+
+	it->run->budget -= (int64_t)json_array_size(rule);
+	json_array_foreach(rule, index, name) {
+		struct place place = { it->place, json_string_value(name) };
+
+		if (json_is_object(it->value) && !json_object_get(it->value, place.key))
+			return refuse(&(struct subject){ it->run, .place = &place }, "is required",
+				      NULL);
+	}
+	return true;
+}
+
+static bool by_dependents(const struct subject *it, const json_t *rule)
+{
+	const json_t *names;
+	const char *key;
+
+	it->run->budget -= (int64_t)json_object_size(rule);
+	json_object_foreach((json_t *)rule, key, names)
+		if (json_object_get(it->value, key) && !by_required(it, names))
+			return false;
+	return true;
+}
+
+static bool by_all(const struct subject *it, const json_t *rule)
+{
+	const json_t *schema;
+	size_t index;
+
+	json_array_foreach(rule, index, schema)
+		if (!holds(it, schema))
+			return false;
+	return true;
+}
+
+static size_t count_fitting(const struct subject *it, const json_t *schemas, size_t enough)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; count < enough && i < json_array_size(schemas); i++)
+		count += would_hold(it, json_array_get(schemas, i), it->value);
+	return count;
+}
+
+static bool by_any(const struct subject *it, const json_t *rule)
+{
+	return count_fitting(it, rule, 1) || refuse(it, "must fit one of %.400s", rule);
+}
+
+static bool by_one(const struct subject *it, const json_t *rule)
+{
+	return count_fitting(it, rule, 2) == 1 ||
+	       refuse(it, "must fit exactly one of %.400s", rule);
+}
+
+static bool by_not(const struct subject *it, const json_t *rule)
+{
+	return !would_hold(it, rule, it->value) || refuse(it, "must not fit %.400s", rule);
+}
+
+static bool by_condition(const struct subject *it, const json_t *rule)
+{
+	return holds(
+		it, json_object_get(it->schema, would_hold(it, rule, it->value) ? "then" : "else"));
+}
+
+static bool by_reference(const struct subject *it, const json_t *rule)
+{
+	return holds(it, schema_resolve(it->run->root, json_string_value(rule)));
+}
+
+static long double measure(const struct subject *it)
+{
+	const char *text = json_string_value(it->value);
+	size_t bytes = json_string_length(it->value), characters = 0;
+
+	it->run->budget -= (int64_t)bytes / 8;
+	for (size_t i = 0; i < bytes; i++)
+		characters += (text[i] & 0xc0) != 0x80;
+	return json_is_number(it->value) ? number_of(it->value)
+					 : (long double)(characters + json_array_size(it->value) +
+							 json_object_size(it->value));
+}
+
+static bool within_bounds(const struct subject *it)
+{
+	static const struct bound {
+		const char *keyword, *type;
+		int sign; /* of the difference that breaks it */
+		bool exclusive;
+		const char *format;
+	} bounds[] = {
+		{ "minimum", "number", -1, false, "must be at least %s" },
+		{ "maximum", "number", 1, false, "must be at most %s" },
+		{ "exclusiveMinimum", "number", -1, true, "must be more than %s" },
+		{ "exclusiveMaximum", "number", 1, true, "must be less than %s" },
+		{ "minLength", "string", -1, false, "must have a length of at least %s" },
+		{ "maxLength", "string", 1, false, "must have a length of at most %s" },
+		{ "minItems", "array", -1, false, "must have at least %s items" },
+		{ "maxItems", "array", 1, false, "must have at most %s items" },
+		{ "minProperties", "object", -1, false, "must have at least %s properties" },
+		{ "maxProperties", "object", 1, false, "must have at most %s properties" },
+	};
+
+	for (const struct bound *bound = bounds; bound < bounds + ARRAY_SIZE(bounds); bound++) {
+		const json_t *rule = json_object_get(it->schema, bound->keyword);
+		long double excess;
+
+		if (!rule || !has_type(it->value, bound->type))
+			continue;
+		excess = (measure(it) - number_of(rule)) * bound->sign;
+		if (excess > 0 || (excess == 0 && bound->exclusive))
+			return refuse(it, bound->format, rule);
+	}
+	return true;
+}
+
+static bool valid_property(const struct subject *it, const char *key, const json_t *value)
+{
+	const json_t *named = json_object_get(json_object_get(it->schema, "properties"), key),
+		     *names = json_object_get(it->schema, "propertyNames"), *schema;
+	struct place place = { it->place, key };
+	struct subject member = { it->run, named, value, &place };
+	json_auto_t *name = names ? json_string(key) : NULL;
+	bool covered = named;
+	const char *pattern;
+
+	if (names && !would_hold(it, names, name))
+		return refuse(&member, "its name must fit %.400s", names);
+	json_object_foreach(json_object_get(it->schema, "patternProperties"), pattern, schema) {
+		if (!matches(it->run, pattern, key, strlen(key)))
+			continue;
+		covered = true;
+		if (!holds(&member, schema))
+			return false;
+	}
+	return holds(&member,
+		     covered ? named : json_object_get(it->schema, "additionalProperties"));
+}
+
+static bool valid_members(const struct subject *it)
+{
+	const json_t *member, *prefix = json_object_get(it->schema, "prefixItems"),
+			      *items = json_object_get(it->schema, "items");
+	const char *key;
+	size_t index;
+
+	json_array_foreach(it->value, index, member)
+		if (!validate(&(struct subject){ it->run, json_array_get(prefix, index) ?: items,
+						 member,
+						 &(struct place){ it->place, .index = index } }))
+			return false;
+	json_object_foreach((json_t *)it->value, key, member)
+		if (!valid_property(it, key, member))
+			return false;
+	return true;
+}
+
+static bool valid_by_keywords(const struct subject *it)
+{
+	static const struct {
+		const char *keyword;
+		bool (*holds)(const struct subject *it, const json_t *rule);
+	} rules[] = {
+		{ "type", by_type },	     { "const", by_const },
+		{ "enum", by_enum },	     { "multipleOf", by_multiple },
+		{ "pattern", by_pattern },   { "uniqueItems", by_unique },
+		{ "contains", by_contains }, { "required", by_required },
+		{ "$ref", by_reference },    { "dependentRequired", by_dependents },
+		{ "allOf", by_all },	     { "anyOf", by_any },
+		{ "oneOf", by_one },	     { "not", by_not },
+		{ "if", by_condition },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		const json_t *rule = json_object_get(it->schema, rules[i].keyword);
+
+		if (rule && !rules[i].holds(it, rule))
+			return false;
+	}
+	return true;
+}
+
+/* A schema that is NULL allows anything. */
+static bool validate(const struct subject *it)
+{
+	struct validation *run = it->run;
+	bool valid;
+
+	run->budget -= json_is_object(it->schema) ? SCHEMA_COST : 5;
+	if (run->nesting >= MAX_NESTING)
+		run->budget = -1;
+	if (run->budget < 0)
+		return false;
+	if (!json_is_object(it->schema))
+		return !json_is_false(it->schema) || refuse(it, "is not allowed here", NULL);
+	run->nesting++;
+	valid = within_bounds(it) && valid_by_keywords(it) && valid_members(it);
+	run->nesting--;
+	return valid;
+}
+// NOLINTEND(misc-no-recursion)
+
+int schema_validate(const json_t *schema, const json_t *value, const char *name,
+		    struct error *error)
+{
+	struct validation run = { schema, BUDGET, .error = error };
+	bool valid;
+
+	if (!nests_at_most(value, SCHEMA_MAX_DEPTH))
+		return fail(error, -E2BIG, "%s: nested more than %d deep", name, SCHEMA_MAX_DEPTH);
+	valid = validate(&(struct subject){ &run, schema, value, &(struct place){ .key = name } });
+	vec_each(known, &run.patterns)
+		regex_free(&known->regex);
+	free(run.patterns.items);
+	/* Under `not`, running out would otherwise pass for a verdict. */
+	if (run.budget < 0)
+		return fail(
+			error, -E2BIG,
+			"%s: takes too many steps to check; is it very large, or does a $ref loop?",
+			name);
+	return valid ? 0 : -EINVAL;
+}

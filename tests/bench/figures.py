@@ -36,6 +36,7 @@ class Samples:
         units = MULTIPLES.get(self.unit, [(self.unit, 1)])
         unit, size = next((u for u in units if abs(self.median) >= u[1]), units[-1])
         text = f"{self.name} {number(self.median / size)} {unit}".strip()
+        text = text.replace(" %", "%")
         if len(set(self.values)) == 1:
             return text
         low, _, high = statistics.quantiles(self.values, method="inclusive")
@@ -68,6 +69,11 @@ class Figure:
         if self.at_least is not None:
             target = self.bound("≥", self.at_least, self.value >= self.at_least)
         return [self.work, str(self.ours), *versus, *target]
+
+
+def growth(work: str, small: Samples, large: Samples) -> Figure:
+    """For ten times the work. The bound leaves a linear cost a tenth for noise."""
+    return Figure(f"Growth: {work}", large, small, at_most=11)
 
 
 def markdown(figures: Sequence[Figure]) -> str:

@@ -19,6 +19,7 @@ PATIENCE = 120
 
 Words = Sequence[str | Path | int]
 Record = dict[str, Any]
+Serving = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class CheckFailed(Exception):
@@ -78,6 +79,9 @@ class Caller:
     def confined(self, command: Words, options: Words = ()) -> Words:
         return [*self.run, *options, "--", *command]
 
+    def own(self, tree: Path) -> None:
+        subprocess.run(["chown", "-R", f"{self.uid}:{self.uid}", tree], check=True)
+
     def records(self, kind: str) -> list[Record]:
         lines = self.log.read_bytes().split(b"\n")[:-1]
         return [r for r in map(json.loads, lines) if r["type"] == kind]
@@ -135,8 +139,8 @@ class Lab(contextlib.ExitStack):
         return path
 
     @contextlib.contextmanager
-    def daemon(self, **config: object) -> Iterator[Daemon]:
-        root = self.directory("daemon")
+    def daemon(self, root: Path | None = None, **config: object) -> Iterator[Daemon]:
+        root = root or self.directory("daemon")
         file, messages = root / "agent.json", root / "stderr"
         env = {"PINFOLD_STATE_DIR": f"{root}/state", "PINFOLD_SOCKET": f"{root}/socket"}
         file.write_text(json.dumps({"version": 1} | config))
@@ -181,6 +185,23 @@ class Lab(contextlib.ExitStack):
         caller.env["PINFOLD_SOCKET"] = daemon.env["PINFOLD_SOCKET"]
         caller.log = daemon.state / "log/audit.jsonl"
         return caller
+
+    def served_in_turns(self) -> tuple[Caller, Serving]:
+        """The same, with a daemon that runs only in `with serving():`.
+
+        What runs bare then pays for none of the daemon's hooks.
+        """
+        root = self.directory("daemon")
+        with self.daemon(root) as daemon:
+            caller = self.through(daemon)
+
+        @contextlib.contextmanager
+        def serving() -> Iterator[None]:
+            with self.daemon(root):
+                caller.output(caller.confined(["true"]))
+                yield
+
+        return caller, serving
 
     def rootless(self) -> Caller:
         caller = self.caller("at `rootless`", NOBODY, "rootless")

@@ -11,7 +11,7 @@ bench: ## Measure pinfold beside its peers; BENCH='--size 0.1 startup' runs a pa
 	$(Q)$(SUBMAKE) bench-programs
 	$(Q)tests/bench/run $(BENCH)
 
-bench-programs: all $(BENCH_PROGRAMS)
+bench-programs: all $(BENCH_PROGRAMS) build/programs/logwriter
 
 lint-bench:
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir build/mypy $(BENCH_PYTHON)

@@ -1,5 +1,6 @@
 """Times commands in turn, so that a drift in the machine's speed reaches them all."""
 
+import contextlib
 import os
 import subprocess
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from figures import Samples
-from lab import Caller, Lab, Words, check
+from lab import Caller, Lab, Serving, Words, check
 
 # Long enough for the RCU grace period that back-to-back launches would share.
 PAUSE_MS = 200
@@ -17,13 +18,15 @@ PAUSE_MS = 200
 class Entrant:
     """A command, and what each of its timed runs cost.
 
-    Standard output goes to `output`, if that is given. `after` runs untimed after each.
+    Standard output goes to `output`, if that is given. Each run is inside `around`, and
+    is followed by `after`. Neither is timed.
     """
 
     caller: Caller
     line: Words
     name: str = ""
     output: Path | None = None
+    around: Serving = contextlib.nullcontext
     after: Callable[[], object] | None = None
     seconds: list[float] = field(default_factory=list)
     peaks: list[float] = field(default_factory=list)
@@ -59,6 +62,7 @@ def race(lab: Lab, entrants: Sequence[Entrant], rounds: int, warm: bool = True) 
     for turn in range(warm + rounds):
         first = turn % len(entrants)
         for entrant in (*entrants[first:], *entrants[:first]):
-            time_once(lab, entrant)
+            with entrant.around():
+                time_once(lab, entrant)
             if warm and turn == 0:
                 del entrant.seconds[-1], entrant.peaks[-1]

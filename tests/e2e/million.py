@@ -1,6 +1,6 @@
 """`make test-million`: each question of docs/audit.md, on a log of a million records.
 
-It checks every answer against the records as they were made, and prints what each cost.
+It checks every answer against the records as they were made.
 """
 
 import collections
@@ -16,14 +16,12 @@ RECORDS = 1_000_000
 MEMORY = 256 << 20
 
 
-def measure(log, *arguments):
+def ask(log, *arguments):
     """Return the output. A child of pytest would report pytest's own peak memory."""
-    command = ["/usr/bin/time", "--format=%U %S %M", host.PINFOLD, "audit", *arguments]
+    command = ["/usr/bin/time", "--format=%M", host.PINFOLD, "audit", *arguments]
     result = subprocess.run([*command, "--log", log], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    user, system, memory = map(float, result.stderr.split())
-    assert memory * 1024 < MEMORY
-    print(f"{user + system:5.1f} s {memory / 1024:4.0f} MiB  audit", *arguments)
+    assert int(result.stderr) * 1024 < MEMORY
     return result.stdout
 
 
@@ -38,21 +36,16 @@ def test_a_million_records(tmp_path):
             yield record
 
     log = logs.write_log(counted(logs.busy_host(random.Random(1), RECORDS, 28)), 100)
-    sizes = [segment.stat().st_size >> 20 for segment in logs.segments(log)]
-    print(f"\nsegments, in MiB: {sizes}")
-    assert len(sizes) > 3
+    assert len(logs.segments(log)) > 3
 
-    rows = map(
-        json.loads, measure(log, "summary", "--json", "--since", week).splitlines()
-    )
+    rows = map(json.loads, ask(log, "summary", "--json", "--since", week).splitlines())
     assert {row["id"]: row["count"] for row in rows if row["by"] == "user"} == by_user
-    found = measure(log, "query", "--json", "--tag", "credential", "--since", week)
+    found = ask(log, "query", "--json", "--tag", "credential", "--since", week)
     assert [json.loads(line)["target"] for line in found.splitlines()] == credentials
-    assert json.loads(measure(log, "verify", "--json"))["records"] > RECORDS
+    assert json.loads(ask(log, "verify", "--json"))["records"] > RECORDS
 
     report = tmp_path / "report.html"
-    measure(log, "report", "--since", week, "-o", report)
-    measure(log, "report", "-o", report)
+    ask(log, "report", "--since", week, "-o", report)
+    ask(log, "report", "-o", report)
     seen, size = browse(report), report.stat().st_size
-    print(f"report: {size >> 10} KiB, shown in {seen['milliseconds']:.0f} ms")
     assert seen["chain"].startswith("The log is intact") and size < 2 << 20

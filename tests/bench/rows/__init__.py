@@ -4,9 +4,17 @@ from collections.abc import Callable
 
 from figures import Figure
 from lab import Lab
-from rows import startup
+from rows import audit, build, git, rules, sandboxes, startup, tcp, trace
 
 ROWS: dict[str, Callable[[Lab], list[Figure]]] = {
     "startup": startup.beside_bubblewrap,
     "embedded": startup.beside_firejail,
+    "build": build.beside_bare,
+    "git": git.beside_bare,
+    "tcp": tcp.beside_bare,
+    "bandwidth": tcp.share_of_the_limit,
+    "trace": trace.beside_strace,
+    "audit": audit.beside_jq,
+    "sandboxes": sandboxes.cost_to_the_daemon,
+    "rules": rules.start_up,
 }

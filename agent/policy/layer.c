@@ -152,9 +152,11 @@ static void intersect_paths(struct rules *both, const struct rules *own,
 		struct path_rule kept = *rule;
 
 		kept.flags &= PATH_RESTRICTIONS | allowed_throughout(own, rule);
-		kept.flags &= rule->origin && kept.flags & PATH_RESTRICTIONS
-				      ? UINT16_MAX
-				      : (uint16_t)~flags_of_same(own, rule);
+		/* A rule for mapping alone is how mounts know the library directories. */
+		kept.flags &=
+			(rule->origin && kept.flags & PATH_RESTRICTIONS) || rule->flags == PATH_MAP
+				? UINT16_MAX
+				: (uint16_t)~flags_of_same(own, rule);
 		if (kept.flags)
 			rules_add_path(both, kept);
 	}

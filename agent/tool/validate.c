@@ -184,7 +184,7 @@ static bool by_multiple(const struct subject *it, const json_t *rule)
 		return true;
 	if (json_is_integer(rule) && json_is_integer(it->value)
 		    ? json_integer_value(it->value) % json_integer_value(rule) == 0
-		    : fabsl(rest) <= ratio * 0x1p-51L)
+		    : fabsl(rest) <= (is_whole(number_of(rule)) ? 0 : ratio * 0x1p-51L))
 		return true;
 	return refuse(it, "must be a multiple of %s", rule);
 }

@@ -20,7 +20,8 @@ HARDENING := -O2 -fPIE -fstack-protector-strong -fstack-clash-protection \
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Each shared library adds to every launch. Those that read untrusted input stay shared all the same,
 # so that the system's updates reach them.
-LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lseccomp -lcap -Wl,-Bdynamic -lz -ljansson -lsodium -lcares
+STATIC_LIBRARIES := -lbpf -lelf -lseccomp -lcap
+LIBRARIES := -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lz -ljansson -lsodium -lcares
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \
@@ -39,7 +40,7 @@ HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 
 C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
 	tests/*/*.[ch] tests/*/*/*.[ch])
-SHELL_FILES := .ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
+SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) .ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
 	tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) agent/dist/manual tests/run tests/e2e
@@ -187,6 +188,7 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKEL
 		{ cat $@.log; exit 1; }
 	@touch $@
 
+include tests/arm64/rules.mk
 include tests/bench/rules.mk
 include tests/fuzz/rules.mk
 

@@ -35,7 +35,7 @@ endif
 deb: ## Install what is missing, and build a Debian package in build/
 	$(Q)$(NEED) build deb
 	$(Q)$(SUBMAKE) all
-	$(Q)agent/dist/debian/build
+	$(Q)agent/dist/debian/build $(patsubst -l%,lib%.a,$(STATIC_LIBRARIES))
 
 test-package: ## Check the package with lintian, and install and remove it in a guest
 	$(Q)$(NEED) build test vm deb lintian

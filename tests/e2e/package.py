@@ -3,6 +3,7 @@
 The tests tell one story on one machine, in order. `make test-package` boots it.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -26,10 +27,20 @@ SERVICE = f"cat {SECRET} >{KEPT}/read 2>&1; sleep 0.2"
 
 
 def loaded():
-    """What BPF has in the kernel, less systemd's own programs."""
-    kinds = {kind: json.loads(must("bpftool", "-j", kind)) for kind in ("prog", "link")}
-    names = [each.get("name", "") for each in kinds["prog"]]
-    return [name for name in names if not name.startswith("sd_")], kinds["link"]
+    """What BPF has in the kernel, less what is systemd's or bpftool's own."""
+    return [
+        each
+        for kind in ("prog", "map", "link")
+        for each in json.loads(must("bpftool", "--json", kind))
+        if not each.get("name", "").startswith(("sd_", "libbpf_", "pid_iter"))
+    ]
+
+
+def assert_nothing_loaded():
+    # The kernel frees a program some time after its last reference has gone.
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not loaded(), "the programs to be freed")
+    assert loaded() == []
 
 
 def site_of(uid):
@@ -60,7 +71,7 @@ def machine():
     Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
     # Indexing all of the host's man pages would take the guest minutes.
     Path("/var/lib/man-db/auto-update").unlink(missing_ok=True)
-    story = SimpleNamespace(package=shutil.copy(package, host.SCRATCH), before=loaded())
+    story = SimpleNamespace(package=shutil.copy(package, host.SCRATCH))
     for name in ("gcc", "clang", "make"):
         Path(shutil.which(name)).unlink()
     must("mount", "-t", "tmpfs", "nothing", "/usr/include")
@@ -98,7 +109,7 @@ def test_the_daemon_serves_a_user_and_confines_a_service(machine):
     machine.tool, machine.secret = start_probe(site), site.file("out/secret")
     assert machine.tool.do("read", machine.secret).error == "EACCES"
     wait_until(lambda: denials(machine.secret), "the denial's record")
-    assert loaded() != machine.before
+    assert any(each["type"] == "lsm" for each in loaded())
 
 
 def test_an_upgrade_restarts_the_daemon_and_keeps_its_sandboxes(machine):
@@ -130,7 +141,7 @@ def test_removal_keeps_the_log_and_leaves_nothing_in_the_kernel(machine):
     for tool in (machine.tool, embedded):
         assert tool.finish().status == 128 + signal.SIGKILL
     service_reads("secret\n")
-    wait_until(lambda: loaded() == machine.before, "the kernel to free the programs")
+    assert_nothing_loaded()
     assert "/run/pinfold" not in Path("/proc/mounts").read_text()
     assert not list(CGROUPS.glob("**/pinfold*"))
     assert not any(map(Path.exists, files))

@@ -114,19 +114,23 @@ static bool pass_checks(struct progress *progress, const actions *checks, const 
 static bool pass_run(struct progress *progress, struct harvest *harvest)
 {
 	char sandbox[SANDBOX_ID_LENGTH + 1];
-	AUTO_FREE char *how = NULL;
+	AUTO_FREE char *how = NULL, *message = NULL;
 
 	action_run(progress, &progress->call.tool->run, sandbox, harvest);
 	how = harvest_describe(harvest);
-	if (harvest->ending != ENDING_NOT_STARTED)
-		json_object_set_new(progress->result, "sandbox", json_string(sandbox));
+	message = format_text("the tool %s", how);
+	if (harvest->ending == ENDING_NOT_STARTED)
+		return step_failed(progress, STEP_RUN, harvest_code(harvest), "%s", message);
+	json_object_set_new(progress->result, "sandbox", json_string(sandbox));
 	json_array_extend(json_object_get(progress->result, "denials"), harvest->denials);
 	if (harvest->truncated)
 		json_object_set_new(progress->result, "truncated", json_true());
+	/* A tool's own failure is no refusal of pinfold's, and the log must not count it as one. */
+	step_passed(progress, STEP_RUN, "%s%s", message,
+		    harvest->truncated ? ", and its output was cut" : "");
 	if (harvest_succeeded(harvest))
-		return step_passed(progress, STEP_RUN, "the tool %s%s", how,
-				   harvest->truncated ? ", and its output was cut" : "");
-	step_failed(progress, STEP_RUN, harvest_code(harvest), "the tool %s", how);
+		return true;
+	result_fail(progress->result, harvest_code(harvest), message);
 	harvest_add_streams(json_object_get(progress->result, "error"), harvest);
 	return false;
 }
@@ -171,10 +175,10 @@ static enum call_state run_and_judge(struct progress *progress, struct harvest *
 	if (!pass_run(progress, harvest))
 		return harvest->ending == ENDING_EXITED && !harvest->undo_lost ? CALL_FAILED
 									       : CALL_CUT_OFF;
-	return pass_output(progress, harvest) &&
-			       pass_checks(progress, &progress->call.tool->after, "after")
-		       ? CALL_DONE
-		       : CALL_REJECTED;
+	if (pass_output(progress, harvest) &&
+	    pass_checks(progress, &progress->call.tool->after, "after"))
+		return CALL_DONE;
+	return progress->cancel->asked ? CALL_CUT_OFF : CALL_REJECTED;
 }
 
 /* A record that cannot be finished stays "running", which the next call takes as cut off. */
@@ -185,7 +189,7 @@ static void conclude(struct progress *progress, enum call_state state, bool undo
 
 	if (undo_lost)
 		json_object_set_new(progress->stored.head, "undoLost", json_true());
-	if (state == CALL_REJECTED && progress->data)
+	if (state != CALL_DONE && progress->data)
 		json_object_set(kept, "withheld", progress->data);
 	if (repeats_settle(progress, state, kept, &error) < 0)
 		add_mark(progress->result,

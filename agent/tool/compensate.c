@@ -44,7 +44,7 @@ static json_t *attempt(struct progress *progress, int number, bool *started)
 	ran = harvest.ending != ENDING_NOT_STARTED;
 	how = harvest_describe(&harvest);
 	message = format_text("attempt %d at the compensation %s", number, how);
-	gate_log(progress->gate, STEP_COMPENSATION, succeeded, message, &ignored);
+	gate_log(progress->gate, STEP_COMPENSATION, ran, message, &ignored);
 	outcome = succeeded ? json_pack("{sb}", "success", true)
 			    : failure(harvest_code(&harvest), message);
 	harvest_add_streams(json_object_get(outcome, "error"), &harvest);
@@ -89,6 +89,7 @@ json_t *compensation_run(struct progress *progress)
 /* What a call had, read back from its body. */
 struct circumstances {
 	json_t *body;
+	json_t *result;
 	struct manifest tool;
 	struct policy ceiling;
 	char *directory;
@@ -98,6 +99,7 @@ struct circumstances {
 static void circumstances_free(struct circumstances *then)
 {
 	json_decref(then->body);
+	json_decref(then->result);
 	manifest_free(&then->tool);
 	policy_free(&then->ceiling);
 	free(then->directory);
@@ -130,27 +132,25 @@ static int restore(struct progress *progress, struct circumstances *then, struct
 	return 0;
 }
 
-static json_t *undo_stored(struct progress *progress)
+static json_t *undo_stored(struct progress *progress, struct circumstances *then)
 {
-	CLEANUP(circumstances_free) struct circumstances then = { 0 };
-	json_auto_t *result = NULL, *outcome = NULL;
 	struct error error;
 	int code;
 
-	then.body = store_read(&progress->stored, "body", &error);
+	then->body = store_read(&progress->stored, "body", &error);
 	gate_address(progress->gate, progress->id, json_get_text(progress->stored.head, "tool"),
-		     json_object_get(then.body, "labels"));
-	if (then.body && !json_object_get(then.body, "manifest"))
+		     json_object_get(then->body, "labels"));
+	if (then->body && !json_object_get(then->body, "manifest"))
 		return logged_failure(progress, "irreversible", "the tool has no compensation");
-	if (!then.body || restore(progress, &then, &error) < 0)
+	if (!then->body || restore(progress, then, &error) < 0)
 		return logged_failure(progress, "refused", error.text);
-	code = gate_admit(progress->gate, &then.tool, &error);
+	code = gate_admit(progress->gate, &then->tool, &error);
 	if (code < 0)
 		return failure(code == -EACCES ? "forbidden" : "refused", error.text);
-	progress->result = result = store_read(&progress->stored, "result", &error);
-	progress->data = json_object_get(result, "data") ?: json_object_get(result, "withheld");
-	outcome = compensation_run(progress);
-	return json_incref(outcome);
+	progress->result = then->result = store_read(&progress->stored, "result", &error);
+	progress->data =
+		json_object_get(then->result, "data") ?: json_object_get(then->result, "withheld");
+	return compensation_run(progress);
 }
 
 struct unwinding {
@@ -165,6 +165,7 @@ struct unwinding {
 static int undo_one(struct unwinding *all, const char *id, struct error *error)
 {
 	struct progress progress = { *all->caller, .gate = &all->gate, .cancel = &all->cancel };
+	CLEANUP(circumstances_free) struct circumstances then = { 0 };
 	const struct stored *call = &progress.stored;
 	int code = store_open(&progress.stored, id, &all->cancel, error);
 	json_t *line = NULL;
@@ -178,7 +179,7 @@ static int undo_one(struct unwinding *all, const char *id, struct error *error)
 				 json_get_text(call->head, "tool"), "replayed",
 				 call->state == CALL_UNDONE);
 		if (call->state != CALL_UNDONE)
-			json_object_update_new(line, undo_stored(&progress));
+			json_object_update_new(line, undo_stored(&progress, &then));
 	}
 	stored_free(&progress.stored);
 	if (line && !json_get_bool(line, "success")) {

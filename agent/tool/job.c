@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -82,6 +83,9 @@ static int open_channels(struct exchange *exchange)
 			return last_error();
 		exchange->ours[channel] = ends[0];
 		exchange->theirs[channel] = ends[1];
+		/* Under sudo the tool is another user, who could not otherwise open /dev/stdout. */
+		if ((channel == OUTPUT || channel == COMPLAINTS) && fchmod(ends[1], 0622) < 0)
+			return last_error();
 	}
 	if (job->undo >= 0 && !job->writes_undo) {
 		exchange->theirs[UNDO] = memory_file(NULL, job->undo);

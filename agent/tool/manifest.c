@@ -10,6 +10,7 @@
 #include "policy/source.h"
 #include "tool/schema.h"
 #include "tool/template.h"
+#include "tool/values.h"
 
 #define DEFAULT_OUTPUT (1 << 20)
 #define DEFAULT_REPLAY_MS (INT64_C(24) * 3600 * 1000)
@@ -72,7 +73,7 @@ static int read_quantity(const json_t *object, const char *key, bool is_size, in
 
 	if (!value)
 		return 0;
-	*quantity = json_integer_value(value);
+	*quantity = count_of(value);
 	if (text && (is_size ? parse_size(text, quantity, error)
 			     : parse_duration(text, 0, quantity, error)) < 0)
 		return fail_within(error, -EINVAL, "%s", key);
@@ -186,9 +187,8 @@ static int read_compensation(const struct reader *reader, const json_t *section)
 		return -EINVAL;
 	if (!tool->side_effect)
 		return fail(error, -EINVAL, "there is nothing to undo, since sideEffect is false");
-	tool->retries = json_integer_value(retries);
-	if (retries &&
-	    (!json_is_integer(retries) || tool->retries < 0 || tool->retries > MAX_RETRIES))
+	tool->retries = retries ? count_of(retries) : 0;
+	if (tool->retries < 0 || tool->retries > MAX_RETRIES)
 		return fail(error, -EINVAL, "retries: must be a whole number from 0 to %d",
 			    MAX_RETRIES);
 	return read_either(section, "when", "manual", "failure", &tool->compensates_failure, error)
@@ -236,8 +236,8 @@ static int read_identity(struct manifest *tool, struct error *error)
 	if (require(root, "version", error) < 0 || require(root, "id", error) < 0 ||
 	    require(root, "description", error) < 0)
 		return -EINVAL;
-	if (json_get_integer(root, "version") != MANIFEST_VERSION)
-		return fail(error, -EINVAL, "version: must be %d", MANIFEST_VERSION);
+	if (count_of(json_object_get(root, "version")) != MANIFEST_VERSION)
+		return fail(error, -EINVAL, "version: must be the number %d", MANIFEST_VERSION);
 	if (!is_tool_id(json_get_text(root, "id")))
 		return fail(
 			error, -EINVAL,

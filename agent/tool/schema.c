@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "tool/regex.h"
+#include "tool/values.h"
 
 struct review {
 	json_t *references;
@@ -17,20 +18,6 @@ struct review {
 };
 
 // NOLINTBEGIN(misc-no-recursion): nests_at_most() bounds it.
-bool nests_at_most(const json_t *value, int depth)
-{
-	bool within = depth > 0 || (!json_is_array(value) && !json_is_object(value));
-	const json_t *member;
-	const char *key;
-	size_t index;
-
-	json_array_foreach(value, index, member)
-		within = within && nests_at_most(member, depth - 1);
-	json_object_foreach((json_t *)value, key, member)
-		within = within && nests_at_most(member, depth - 1);
-	return within;
-}
-
 static int check_schema(struct review *review, const json_t *schema);
 
 static int expect(const struct review *review, bool holds, const char *what)
@@ -65,8 +52,7 @@ static int check_positive(struct review *review, const json_t *value)
 
 static int check_count(struct review *review, const json_t *value)
 {
-	return expect(review, json_is_integer(value) && json_integer_value(value) >= 0,
-		      "a whole number, 0 or more");
+	return expect(review, count_of(value) >= 0, "a whole number, 0 or more");
 }
 
 static int check_list(struct review *review, const json_t *value)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -20,6 +19,3 @@ int schema_validate(const json_t *schema, const json_t *value, const char *name,
 
 /* What a `$ref` such as "#/$defs/path" points to within `root`, or NULL. */
 const json_t *schema_resolve(const json_t *root, const char *reference);
-
-/* Whether arrays and objects nest at most `depth` deep. */
-bool nests_at_most(const json_t *value, int depth);

@@ -86,7 +86,7 @@ int store_lock_key(struct store_key *key, const char *name, struct cancel *cance
 	code = code ?: read_all(key->fd, SANDBOX_ID_LENGTH, &text, NULL);
 	if (code < 0)
 		return fail_code(error, code, "cannot use %s", key->path);
-	*id = *text ? TAKE(text) : NULL;
+	*id = text && *text ? TAKE(text) : NULL;
 	return 0;
 }
 

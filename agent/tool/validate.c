@@ -1,6 +1,5 @@
 /* Holds a value to a schema. Errors name the field and the rule, and never quote the value. */
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -8,13 +7,12 @@
 #include "base/text.h"
 #include "tool/regex.h"
 #include "tool/schema.h"
+#include "tool/values.h"
 
 /* References can make the work exponential, or endless. These make it a refusal instead. */
 #define BUDGET INT64_C(200000000)
 #define SCHEMA_COST 50
 #define MAX_NESTING 512
-
-#define EXACT_LIMIT 0x1p63L
 
 /* Where a value is. With neither a key nor a parent's index, it is the whole. */
 struct place {
@@ -69,42 +67,6 @@ static bool refuse(const struct subject *it, const char *format, const json_t *r
 	return false;
 }
 
-/* A long double holds every 64-bit integer exactly. */
-static long double number_of(const json_t *value)
-{
-	return json_is_integer(value) ? (long double)json_integer_value(value)
-				      : json_real_value(value);
-}
-
-static bool is_whole(long double number)
-{
-	return number >= EXACT_LIMIT || number <= -EXACT_LIMIT ||
-	       number == (long double)(int64_t)number;
-}
-
-/* Unlike json_equal(), this takes 1 and 1.0 for the same. */
-static bool same(struct validation *run, const json_t *a, const json_t *b)
-{
-	bool equal = json_array_size(a) == json_array_size(b) &&
-		     json_object_size(a) == json_object_size(b);
-	const json_t *member;
-	const char *key;
-	size_t index;
-
-	run->budget -= 2 + (int64_t)json_string_length(a) / 64;
-	if (json_is_number(a) && json_is_number(b))
-		return number_of(a) == number_of(b);
-	if (!b || !equal || json_typeof(a) != json_typeof(b))
-		return false;
-	json_array_foreach(a, index, member)
-		if (!same(run, member, json_array_get(b, index)))
-			return false;
-	json_object_foreach((json_t *)a, key, member)
-		if (!same(run, member, json_object_get(b, key)))
-			return false;
-	return !json_is_string(a) || json_equal(a, b);
-}
-
 static bool matches(struct validation *run, const char *pattern, const char *text, size_t size)
 {
 	const struct regex *regex = NULL;
@@ -138,18 +100,6 @@ static bool would_hold(const struct subject *it, const json_t *schema, const jso
 	return valid;
 }
 
-static bool has_type(const json_t *value, const char *type)
-{
-	static const char *const names[] = {
-		[JSON_OBJECT] = "object",  [JSON_ARRAY] = "array", [JSON_STRING] = "string",
-		[JSON_INTEGER] = "number", [JSON_REAL] = "number", [JSON_TRUE] = "boolean",
-		[JSON_FALSE] = "boolean",  [JSON_NULL] = "null",
-	};
-
-	return strcmp(type, "integer") ? !strcmp(type, names[json_typeof(value)])
-				       : json_is_number(value) && is_whole(number_of(value));
-}
-
 static bool by_type(const struct subject *it, const json_t *rule)
 {
 	for (size_t i = 0; i < (json_array_size(rule) ?: 1); i++)
@@ -160,7 +110,7 @@ static bool by_type(const struct subject *it, const json_t *rule)
 
 static bool by_const(const struct subject *it, const json_t *rule)
 {
-	return same(it->run, rule, it->value) || refuse(it, "must be %.400s", rule);
+	return same_value(&it->run->budget, rule, it->value) || refuse(it, "must be %.400s", rule);
 }
 
 static bool by_enum(const struct subject *it, const json_t *rule)
@@ -169,24 +119,15 @@ static bool by_enum(const struct subject *it, const json_t *rule)
 	size_t index;
 
 	json_array_foreach(rule, index, choice)
-		if (same(it->run, choice, it->value))
+		if (same_value(&it->run->budget, choice, it->value))
 			return true;
 	return refuse(it, "must be one of %.400s", rule);
 }
 
-/* Decimal fractions are inexact in binary, so 0.3 is a multiple of 0.1 only within rounding. */
 static bool by_multiple(const struct subject *it, const json_t *rule)
 {
-	long double ratio = fabsl(number_of(it->value) / number_of(rule));
-	long double rest = is_whole(ratio) ? 0 : ratio - (long double)(int64_t)(ratio + 0.5L);
-
-	if (!json_is_number(it->value))
-		return true;
-	if (json_is_integer(rule) && json_is_integer(it->value)
-		    ? json_integer_value(it->value) % json_integer_value(rule) == 0
-		    : fabsl(rest) <= (is_whole(number_of(rule)) ? 0 : ratio * 0x1p-51L))
-		return true;
-	return refuse(it, "must be a multiple of %s", rule);
+	return !json_is_number(it->value) || is_multiple(it->value, rule) ||
+	       refuse(it, "must be a multiple of %s", rule);
 }
 
 static bool by_pattern(const struct subject *it, const json_t *rule)
@@ -201,8 +142,9 @@ static bool by_unique(const struct subject *it, const json_t *rule)
 {
 	for (size_t i = 0; json_is_true(rule) && i < json_array_size(it->value); i++)
 		for (size_t j = 0; j < i; j++)
-			if (it->run->budget < 0 || same(it->run, json_array_get(it->value, i),
-							json_array_get(it->value, j)))
+			if (it->run->budget < 0 ||
+			    same_value(&it->run->budget, json_array_get(it->value, i),
+				       json_array_get(it->value, j)))
 				return refuse(it, "must have no item twice", NULL);
 	return true;
 }

@@ -224,3 +224,15 @@ def test_a_tools_own_status_is_told_from_pinfolds(shelf):
         assert error["stderr"] == "why\n"
     shelf.add("missing", ["no-such-program"])
     assert "command not found" in shelf.call("missing")["error"]["message"]
+
+
+@on_host
+def test_under_sudo_the_tool_is_the_invoking_user_and_can_name_its_streams():
+    shelf = Shelf(Site(host.BEST))
+    shelf.site.env["SUDO_UID"] = str(host.ORDINARY_UID)
+    shelf.add("t", sh("id -u >/dev/stdout; cat /dev/stdin; echo >/dev/stderr"))
+    result = shelf.call("t", n=1)
+    assert result["data"] == f'{host.ORDINARY_UID}\n{{"n":1}}\n'
+    shelf.site.env["SUDO_UID"] = str(host.ORDINARY_UID + 1)
+    assert not shelf.call("t", n=1)["replayed"]
+    assert "another user's" in shelf.spawn("compensate", result["call"]).finish().stderr

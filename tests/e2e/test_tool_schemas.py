@@ -28,7 +28,23 @@ EVERY_KEY = ACTION | {
     "checks": {"before": [ACTION | {"name": "a", "onFailure": "mark"}], "after": []},
     "compensation": ACTION | {"retries": 10, "when": "failure"},
 }
-VALUES = [None, False, 0, 11, -1, "", "a b", [], [[]], ["x"], [7], {}, {"x": 1}]
+VALUES = [
+    None,
+    False,
+    0,
+    1.0,
+    1.5,
+    11,
+    -1,
+    "",
+    "a b",
+    [],
+    [[]],
+    ["x"],
+    [7],
+    {},
+    {"x": 1},
+]
 
 
 def mutations(value):

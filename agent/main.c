@@ -17,6 +17,7 @@ static const struct command commands[] = {
 	{ "policy", command_policy, "list, show, check and explain policies" },
 	{ "trace", command_trace, "show a sandbox's syscalls as they happen" },
 	{ "learn", command_learn, "run a command, and write the policy that it needs" },
+	{ "changes", command_changes, "review, commit and undo the changes of `run --stage`" },
 	{ "audit", command_audit, "read the audit log",
 	  "pinfold audit query --type permission_denied --since 1h" },
 	{ "agent", command_agent, "run the host's daemon" },

@@ -122,13 +122,13 @@ static int take_tolerance(struct run_options *options, const struct run_flag *fl
 	return 0;
 }
 
-static int take_unsupported(struct run_options *options, const struct run_flag *flag,
-			    const char *value, struct error *error)
+static int take_stage(struct run_options *options, const struct run_flag *flag, const char *value,
+		      struct error *error)
 {
-	return fail(error, -ENOTSUP, "not supported by this version of pinfold");
+	options->stage = true;
+	return 0;
 }
 
-/* One with no help is known but cannot be used. */
 static const struct run_flag flags[] = {
 	{ "policy", 'p', "NAME|FILE", "the policy; repeatable (default: workspace)", take_policy },
 	{ "workspace", 0, "DIR", "default: the git repository, else the working directory",
@@ -164,7 +164,7 @@ static const struct run_flag flags[] = {
 	{ "best-effort", 0, NULL, "tolerate any gap", take_tolerance },
 	{ "observe", 0, NULL, "record what would be denied, and deny nothing", NULL, KEY_MODE,
 	  "observe" },
-	{ "stage", 0, NULL, NULL, take_unsupported },
+	{ "stage", 0, NULL, "hold file changes for `pinfold changes commit`", take_stage },
 	{ "quiet", 'q', NULL, "print no summary", take_switch },
 	{ "help", 'h', NULL, "print this", take_switch },
 	{ "json", 0, NULL, NULL, take_switch }, /* last, so that `run` can leave it out */

@@ -25,6 +25,7 @@ struct run_options {
 	enum level highest;
 	enum level lowest;
 	enum tolerance tolerance;
+	bool stage;
 	bool quiet;
 	bool json;
 	bool help;

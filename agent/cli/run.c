@@ -10,11 +10,13 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/changes.h"
 #include "cli/cli.h"
 #include "cli/summary.h"
 #include "sandbox/environment.h"
 #include "sandbox/matches.h"
 #include "sandbox/resolve.h"
+#include "sandbox/staging.h"
 
 static int print_help(void)
 {
@@ -75,8 +77,12 @@ int run_prepare(struct setup *setup, int *events)
 {
 	if (setup_load_policy(setup, true) < 0 || run_prepare_loaded(setup) < 0)
 		return -EPERM;
-	return setup->options.events ? open_output(setup, "--events", setup->options.events, events)
-				     : 0;
+	if (setup->options.events &&
+	    open_output(setup, "--events", setup->options.events, events) < 0)
+		return -EPERM;
+	return setup->plan.staged
+		       ? staging_begin(&setup->plan, setup->options.operands, &setup->error)
+		       : 0;
 }
 
 int run_launch(struct setup *setup, struct launch *launch)
@@ -119,6 +125,9 @@ int run_launch(struct setup *setup, struct launch *launch)
 	if (!setup->options.quiet && launch->baseline && json_get_integer(outcome.report, "total"))
 		complain(0, "no flag lifts what the host's baseline, %s, refuses",
 			 launch->baseline);
+	if (setup->plan.stage)
+		changes_after_run(setup->plan.stage, setup->options.quiet,
+				  outcome.status == EXIT_REFUSED);
 	json_decref(setup->report);
 	setup->report = outcome.report;
 	return outcome.status;

@@ -183,5 +183,6 @@ int setup_plan(struct setup *setup, bool dry)
 	setup->plan.rules = &setup->rules;
 	setup->plan.askable = &setup->askable;
 	setup->plan.tolerance = setup->options.tolerance;
+	setup->plan.staged = setup->options.stage;
 	return plan_make(&setup->plan, dry, &setup->error);
 }

@@ -6,7 +6,7 @@
 #include "daemon/agent.h"
 #include "daemon/outlet.h"
 
-enum stage {
+enum client_stage {
 	STAGE_NEW,
 	STAGE_GREETED,
 	STAGE_SANDBOX,
@@ -18,7 +18,7 @@ struct requester {
 	struct watch socket;
 	struct ucred peer;
 	int64_t connected_ms;
-	enum stage stage;
+	enum client_stage stage;
 
 	int64_t limits[LIMIT_COUNT]; /* those that it announced */
 	struct placement placement;

@@ -204,7 +204,7 @@ enum access {
 
 static const struct {
 	const char *name;
-	enum stage stage;
+	enum client_stage stage;
 	enum access access;
 	int (*handle)(struct requester *client, struct request *request);
 } requests[] = {

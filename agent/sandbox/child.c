@@ -13,6 +13,7 @@
 #include "sandbox/confine.h"
 #include "sandbox/launch.h"
 #include "sandbox/mounts.h"
+#include "sandbox/staging.h"
 
 static int enforce_ruleset(const struct landlock *ruleset, struct error *error)
 {
@@ -58,7 +59,7 @@ static int confine(const struct plan *plan, int parent, struct error *error)
 	int held = -1;
 
 	if (trial_enter_namespaces(&plan->trial, &plan->namespaces, error) < 0 ||
-	    mounts_arrange(plan, &held, error) < 0 ||
+	    staging_mount(plan, error) < 0 || mounts_arrange(plan, &held, error) < 0 ||
 	    confine_build_ruleset(plan, &ruleset, error) < 0 ||
 	    confine_drop_privileges(plan->context, error) < 0 ||
 	    enforce_ruleset(&ruleset, error) < 0 || doubts_check(error) < 0 ||

@@ -16,6 +16,7 @@
 #include "landlock.h"
 #include "policy/builtin.h"
 #include "sandbox/proofs.h"
+#include "sandbox/staging.h"
 
 /* `cause` is the policy whose rule has the gap, or NULL if the gap belongs to no one rule. */
 static bool tolerated(const struct plan *plan, enum gap gap, const struct origin *cause)
@@ -163,7 +164,8 @@ static bool wants_user_namespace(const struct plan *plan)
 {
 	if (plan->context->user.name || inside_sandbox())
 		return false;
-	return plan->survey.holes.count || (plan->level != LEVEL_LSM && wants_noexec_root(plan)) ||
+	return plan->staged || plan->survey.holes.count ||
+	       (plan->level != LEVEL_LSM && wants_noexec_root(plan)) ||
 	       !tolerated(plan, GAP_METADATA, NULL) || !tolerated(plan, GAP_SHARED_DEVICES, NULL) ||
 	       (plan->level == LEVEL_ROOTLESS && !tolerated(plan, GAP_OWN_LISTENERS, NULL));
 }
@@ -408,6 +410,7 @@ void plan_free(struct plan *plan)
 {
 	trial_end(&plan->trial);
 	survey_free(&plan->survey);
+	staging_free(plan);
 	filter_free(&plan->filter);
 	for (int gap = 0; gap < GAP_COUNT; gap++)
 		free(plan->gaps[gap].example);

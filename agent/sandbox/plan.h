@@ -26,6 +26,7 @@ struct plan {
 	const struct rules *rules;
 	const struct askable *askable;
 	bool daemon; /* the agent is the host's, which approvers can reach */
+	bool staged;
 	enum level level;
 	enum tolerance tolerance;
 	int64_t cgroup_limits[LIMIT_COUNT]; /* those of the rules that the agent has a cgroup for */
@@ -40,6 +41,7 @@ struct plan {
 	bool private_shm;
 	bool asks_paths;
 	bool asks_domains;
+	struct stage *stage; /* once staging_begin() has made it */
 	struct filter filter;
 	struct found_gap gaps[GAP_COUNT];
 };

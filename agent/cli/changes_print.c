@@ -1,0 +1,182 @@
+/* Prints staged runs and their changes. */
+#include <string.h>
+#include <unistd.h>
+
+#include "audit/record.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/changes.h"
+#include "cli/cli.h"
+#include "stage/seal.h"
+
+#define MAX_WITHHELD_IN_SUMMARY 5
+
+const char *changes_command(void)
+{
+	return geteuid() == 0 && getenv("SUDO_UID") ? "sudo pinfold changes" : "pinfold changes";
+}
+
+const char *shown_path(const struct stage *stage, const char *path)
+{
+	AUTO_FREE char *workspace = json_get_bytes(stage->facts, "workspace");
+
+	if (!workspace || !strcmp(workspace, "/") || !path_within(path, workspace))
+		return path;
+	return path[strlen(workspace)] ? path + strlen(workspace) + 1 : ".";
+}
+
+static void append(char **text, const char *separator, const char *more)
+{
+	AUTO_FREE char *before = *text;
+
+	*text = before ? format_text("%s%s%s", before, separator, more) : copy_text(more);
+}
+
+char *counts_in_words(const struct stage *stage)
+{
+	char *words = NULL;
+
+	for (int kind = 0; kind < KIND_NONE; kind++) {
+		long long count = json_get_integer(json_object_get(stage->facts, "changes"),
+						   kind_names[kind]);
+		AUTO_FREE char *part = format_text("%lld %s", count, kind_names[kind]);
+
+		if (count)
+			append(&words, ", ", part);
+	}
+	return words ?: copy_text("no changes");
+}
+
+static void print_withheld(const struct stage *stage, size_t most)
+{
+	long long left = json_get_integer(stage->facts, "withheldCount");
+	const json_t *note;
+	size_t index;
+
+	json_array_foreach(json_object_get(stage->facts, "withheld"), index, note) {
+		AUTO_FREE char *path = json_get_bytes(note, "path");
+
+		if (index == most || !path)
+			break;
+		complain(0, "withheld from %s: %s", shown_path(stage, path),
+			 json_get_text(note, "reason") ?: "");
+		left--;
+	}
+	if (left > 0)
+		complain(0, "withheld from %lld more", left);
+}
+
+void changes_after_run(struct stage *stage, bool quiet, bool refused)
+{
+	AUTO_FREE char *counts = NULL;
+	struct error error;
+	bool empty;
+
+	if (stage_seal(stage, &error) < 0) {
+		complain(0, "%s; the real files are untouched", error.text);
+		return;
+	}
+	empty = !json_object_size(json_object_get(stage->facts, "changes"));
+	if (empty)
+		stage_discard(stage->id, &error);
+	if (quiet || (refused && empty))
+		return;
+	print_withheld(stage, MAX_WITHHELD_IN_SUMMARY);
+	counts = counts_in_words(stage);
+	complain(0, "sandbox %s staged %s%s", stage->id, counts, empty ? "" : ":");
+	if (empty)
+		return;
+	print_line(stderr, "  review   %s diff %s", changes_command(), stage->id);
+	print_line(stderr, "  apply    %s commit %s", changes_command(), stage->id);
+	print_line(stderr, "  drop     %s discard %s", changes_command(), stage->id);
+}
+
+static char *command_line(const struct stage *stage)
+{
+	const json_t *word;
+	char *line = NULL;
+	size_t index;
+
+	json_array_foreach(json_object_get(stage->facts, "command"), index, word) {
+		AUTO_FREE char *quoted = text_for_shell(json_string_value(word) ?: "");
+
+		append(&line, " ", quoted);
+	}
+	return line ?: copy_text("");
+}
+
+void print_stage(const struct stage *stage, bool json)
+{
+	json_auto_t *time = record_timestamp(json_get_integer(stage->facts, "startedUs") * 1000);
+	const char *state = stage->state == STATE_RUNNING && !stage->in_use
+				    ? "unreadable"
+				    : stage_state_names[stage->state];
+	AUTO_FREE char *workspace = json_get_bytes(stage->facts, "workspace");
+	AUTO_FREE char *counts = counts_in_words(stage), *command = command_line(stage);
+	json_t *object;
+
+	if (!json) {
+		print_line(stdout, "%s %.19sZ %-10s %s: %.60s%s (%s)", stage->id,
+			   json_string_value(time), state, workspace ?: "", command,
+			   strlen(command) > 60 ? "..." : "",
+			   stage->state == STATE_RUNNING ? "not counted" : counts);
+		return;
+	}
+	object = json_pack("{ss ss sO}", "id", stage->id, "state", state, "time", time);
+	json_object_update_new(object, JSON_MEMBERS(stage->facts, "command", "workspace",
+						    "workspaceHex", "uid", "changes", "withheld"));
+	print_json(object);
+}
+
+static const struct snapshot *snapshot_shown(const struct change *change)
+{
+	return &change->sides[change->sides[AFTER].mode ? AFTER : BEFORE];
+}
+
+static json_t *change_to_json(const struct stage *stage, const struct change *change)
+{
+	AUTO_FREE char *mode = format_text("%04o", snapshot_shown(change)->mode & ALLPERMS);
+	json_t *object = json_pack("{ss ss ss ss}", "id", stage->id, "change",
+				   kind_names[change_kind(change)], "type",
+				   snapshot_type_name(snapshot_shown(change)), "mode", mode);
+
+	json_set_bytes(object, "path", change->path);
+	if (change->partner)
+		json_set_bytes(object, "from", change->partner->path);
+	return object;
+}
+
+static char *change_detail(const struct stage *stage, const struct change *change)
+{
+	const struct snapshot *before = &(change->partner ?: change)->sides[BEFORE],
+			      *after = &change->sides[AFTER];
+
+	if (change->partner)
+		return format_text(" (from %s)", shown_path(stage, change->partner->path));
+	if (change_kind(change) == KIND_REPLACED)
+		return format_text(" (%s, now %s)", snapshot_type_name(before),
+				   snapshot_type_name(after));
+	if (before->mode && after->mode && before->mode != after->mode)
+		return format_text(" (mode %04o, now %04o)", before->mode & ALLPERMS,
+				   after->mode & ALLPERMS);
+	return S_ISLNK(after->mode) ? format_text(" -> %s", after->content) : copy_text("");
+}
+
+void print_changes(const struct stage *stage, const changes *list, bool json)
+{
+	vec_each(change, list) {
+		AUTO_FREE char *detail = change_detail(stage, change);
+
+		if (change_kind(change) == KIND_NONE)
+			continue;
+		if (json)
+			print_json(change_to_json(stage, change));
+		else
+			print_line(stdout, "%-9s %s%s%s", kind_names[change_kind(change)],
+				   shown_path(stage, change->path),
+				   S_ISDIR(snapshot_shown(change)->mode) ? "/" : "", detail);
+	}
+	fflush(stdout);
+	print_withheld(stage, SIZE_MAX);
+}

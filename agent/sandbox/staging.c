@@ -1,0 +1,222 @@
+/* Chooses what a staged run has to cover, and mounts the overlays. */
+#include "sandbox/staging.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <mntent.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "stage/seal.h"
+
+/* Writing to a device or a pipe changes no file, and the sandbox's own /dev/shm ends with it. */
+static bool holds_files(const struct plan *plan, const struct spot *grant)
+{
+	return grant->flags & PATH_WRITE && (S_ISDIR(grant->mode) || S_ISREG(grant->mode)) &&
+	       !path_within(grant->path, "/dev/pts") &&
+	       !(plan->private_shm && path_within(grant->path, "/dev/shm"));
+}
+
+/* An overlay shows one filesystem, and would hide what is mounted inside it. */
+static int check_mounts(const strings *trees, struct error *error)
+{
+	AUTO_FILE FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+
+	if (!mounts)
+		return fail_errno(error, "cannot read /proc/self/mounts");
+	while ((mount = getmntent(mounts)))
+		vec_each(tree, trees)
+			if (path_within(mount->mnt_dir, *tree) &&
+			    strcmp(mount->mnt_dir, *tree) != 0)
+				return fail(
+					error, -EXDEV,
+					"%s is a mount inside the writable tree %s, and an overlay would hide it; make only the directories beside it writable",
+					mount->mnt_dir, *tree);
+	return 0;
+}
+
+static int choose_trees(const struct plan *plan, strings *trees, struct error *error)
+{
+	if (policy_observes(plan->policy))
+		return fail(error, -EINVAL, "an observed command can write anywhere");
+	if (!plan->namespaces.mount)
+		return fail(error, -EPERM, "an overlay needs a mount namespace, and %s",
+			    inside_sandbox() ? "a sandbox cannot make one"
+					     : "this host gives this user none; use sudo");
+	vec_each(rule, &plan->askable->rules.paths)
+		if (plan->asks_paths && rule->flags & PATH_WRITE)
+			return fail(error, -EINVAL,
+				    "escalation.paths could open %s to writes that are not held",
+				    rule->prefix);
+	vec_each(grant, &plan->survey.grants)
+		if (holds_files(plan, grant) &&
+		    !(trees->count && path_within(grant->path, *vec_last(trees))))
+			vec_push(trees, copy_text(grant->path));
+	return check_mounts(trees, error);
+}
+
+static json_t *describe(const struct context *context, char *const *command, const strings *trees)
+{
+	json_t *words = json_array(), *list = json_array(), *facts;
+	AUTO_FREE char *token = format_text("%08x%08x", randombytes_random(), randombytes_random());
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	for (char *const *word = command; *word; word++)
+		json_array_append_new(words, json_text(*word));
+	vec_each(path, trees) {
+		json_t *tree = json_object();
+
+		json_set_bytes(tree, "path", *path);
+		json_array_append_new(list, tree);
+	}
+	facts = json_pack("{sI so so ss sI sI sI so*}", "startedUs",
+			  (json_int_t)now.tv_sec * 1000000 + now.tv_nsec / 1000, "command", words,
+			  "trees", list, "token", token, "caller", (json_int_t)context->caller.uid,
+			  "uid", (json_int_t)context->user.uid, "gid",
+			  (json_int_t)context->user.gid, "user",
+			  context->user.name ? json_text(context->user.name) : NULL);
+	json_set_bytes(facts, "workspace", context->workspace ?: context->directory);
+	return facts;
+}
+
+static int create(struct plan *plan, char *const *command, const strings *trees,
+		  struct error *error)
+{
+	AUTO_CLOSE int lock = stages_lock(true, error);
+	struct error ignored;
+
+	if (lock < 0)
+		return lock;
+	plan->stage = zalloc(sizeof(*plan->stage));
+	plan->stage->own.dir = -1;
+	if (stage_create(plan->stage, plan->context->id, describe(plan->context, command, trees),
+			 error) == 0 &&
+	    stage_prepare(plan->stage, plan->rules, !plan->namespaces.user, error) == 0)
+		return 0;
+	stage_discard(plan->context->id, &ignored);
+	return -EIO;
+}
+
+int staging_begin(struct plan *plan, char *const *command, struct error *error)
+{
+	AUTO_STRINGS strings trees = { 0 };
+	int code = choose_trees(plan, &trees, error) ?: create(plan, command, &trees, error);
+
+	return code < 0 ? fail_within(error, code, "--stage") : 0;
+}
+
+void staging_free(struct plan *plan)
+{
+	if (plan->stage)
+		stage_free(plan->stage);
+	free(TAKE(plan->stage));
+}
+
+/*
+ * The layers are named by descriptor, since a path may have commas or be under an earlier overlay.
+ * Without `volatile`, the end of each run would wait for the whole filesystem to be flushed.
+ */
+static int mount_overlay(const struct stage *stage, int store, size_t index, int tree, bool noexec)
+{
+	AUTO_FREE char *target = descriptor_path(tree), *layers = descriptor_path(store);
+	AUTO_FREE char *options =
+		format_text("lowerdir=%s,upperdir=%s/" STAGE_UPPER "/%zu,workdir=%s/" STAGE_WORK
+			    "/%zu,index=off,metacopy=off,volatile,%s",
+			    target, layers, index, layers, index,
+			    stage_is_privileged(stage) ? "redirect_dir=on" : "userxattr");
+	struct statvfs result;
+
+	if (mount("pinfold", target, "overlay", MS_NOSUID | MS_NODEV | (noexec ? MS_NOEXEC : 0),
+		  options) < 0 ||
+	    statvfs(stage->trees.items[index], &result) < 0)
+		return last_error();
+	/* An overlay that cannot use its work directory mounts all the same, read-only. */
+	return result.f_flag & ST_RDONLY ? -EROFS : 0;
+}
+
+static int attach(int copy, int target, uint64_t attributes)
+{
+	struct mount_attr change = { .attr_set = attributes };
+
+	if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0 ||
+	    move_mount(copy, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+		return last_error();
+	return 0;
+}
+
+static int mount_copy(const struct stage *stage, int store, size_t index, int file, bool noexec)
+{
+	AUTO_FREE char *name = format_text(STAGE_UPPER "/%zu", index);
+	AUTO_CLOSE int copy = open_tree(store, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+	return attach(copy, file, MOUNT_ATTR_NOSUID | (noexec ? MOUNT_ATTR_NOEXEC : 0));
+}
+
+static int cover(const struct stage *stage, int store, size_t index)
+{
+	AUTO_CLOSE int tree = open_without_symlinks(stage->trees.items[index], O_PATH, 0);
+	struct statvfs filesystem;
+	struct stat status;
+
+	if (tree < 0)
+		return tree;
+	if (fstat(tree, &status) < 0 || fstatvfs(tree, &filesystem) < 0)
+		return last_error();
+	if (filesystem.f_flag & ST_RDONLY)
+		return 0;
+	return (S_ISDIR(status.st_mode) ? mount_overlay : mount_copy)(
+		stage, store, index, tree, filesystem.f_flag & ST_NOEXEC);
+}
+
+/* The private directory ends with the run, so what is written there is no change. */
+static int uncover_tmpdir(const struct plan *plan, int original, struct error *error)
+{
+	const char *path = plan->context->tmpdir;
+	AUTO_CLOSE int target = -1;
+	AUTO_CLOSE int copy = -1;
+	bool covered = false;
+
+	vec_each(tree, &plan->stage->trees)
+		covered |= path_within(path, *tree);
+	if (!covered)
+		return 0;
+	target = open_without_symlinks(path, O_PATH, 0);
+	copy = open_tree(original, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	return attach(copy, target, 0) < 0 ? fail_errno(error, "--stage: cannot mount %s", path)
+					   : 0;
+}
+
+int staging_mount(const struct plan *plan, struct error *error)
+{
+	const struct stage *stage = plan->stage;
+	AUTO_CLOSE int store = -1;
+	AUTO_CLOSE int tmpdir = -1;
+
+	if (!plan->staged)
+		return 0;
+	/* A descriptor from before this namespace would not do for a layer. */
+	store = stage ? open_without_symlinks(stage->path, O_PATH, 0) : -ENOENT;
+	if (!stage || store < 0)
+		return fail_code(error, store, "--stage: cannot open the layers");
+	tmpdir = open_without_symlinks(plan->context->tmpdir, O_PATH, 0);
+	for (size_t i = 0; i < stage->trees.count; i++) {
+		int code = cover(stage, store, i);
+
+		if (code < 0)
+			return fail_code(
+				error, code,
+				"--stage: cannot mount an overlay on %s with its upper layer in %s (PINFOLD_STATE_DIR moves that, and it cannot be on NFS or an overlay)",
+				stage->trees.items[i], stage->path);
+	}
+	return uncover_tmpdir(plan, tmpdir, error);
+}

@@ -1,0 +1,260 @@
+/*
+ * Four passes, each of which does only what is still to do: open up directories, remove, put in
+ * place, and close directories. A file is made under a temporary name and renamed, so it is never
+ * seen half written. Every call starts from a directory that was reached through no symlink.
+ */
+#include "stage/apply.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+
+struct mover {
+	const struct stage *stage;
+	enum side to;
+	strings *left; /* NULL unless this is a way back */
+	char *temporary;
+	json_t *placed; /* the first name of each file that has several */
+};
+
+static bool is_missing(int code)
+{
+	return code == -ENOENT || code == -ENOTDIR || code == -ELOOP;
+}
+
+/* A rename cannot put a directory in place of a file, or the reverse. */
+static bool passes_through_nothing(const struct change *change)
+{
+	const struct snapshot *sides = change->sides;
+
+	return !sides[BEFORE].mode || !sides[AFTER].mode ||
+	       S_ISDIR(sides[BEFORE].mode) != S_ISDIR(sides[AFTER].mode);
+}
+
+static int open_up(struct mover *mover, const struct change *change)
+{
+	AUTO_FREE char *path = NULL;
+	AUTO_OPENED(now);
+	int code;
+
+	if (!S_ISDIR(change->sides[BEFORE].mode) && !S_ISDIR(change->sides[AFTER].mode))
+		return 0;
+	code = reach_open(&mover->stage->host, change->path, &now);
+	if (code < 0 || !S_ISDIR(now.status.st_mode) || (now.status.st_mode & S_IRWXU) == S_IRWXU ||
+	    now.status.st_uid != mover->stage->host.uid)
+		return code;
+	path = descriptor_path(now.fd);
+	return chmod(path, (now.status.st_mode & ALLPERMS) | S_IRWXU) < 0 ? last_error() : 0;
+}
+
+static int take_away(struct mover *mover, const struct change *change)
+{
+	const struct snapshot *old = &change->sides[!mover->to], *new = &change->sides[mover->to];
+	AUTO_CLOSE int dir = reach_parent(&mover->stage->host, change->path);
+	struct stat status;
+	AUTO_SNAPSHOT(now);
+	int code;
+
+	if (dir < 0)
+		return is_missing(dir) ? 0 : dir;
+	if (mover->left && fstatat(dir, mover->temporary, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    unlinkat(dir, mover->temporary, 0) < 0)
+		return last_error();
+	if (!old->mode || !passes_through_nothing(change))
+		return 0;
+	code = snapshot_read(&mover->stage->host, change->path, &now);
+	if (code < 0 || !now.mode || (S_ISDIR(now.mode) && S_ISDIR(new->mode)) ||
+	    snapshot_matches(&now, new))
+		return code;
+	if (!(S_ISDIR(now.mode) ? S_ISDIR(old->mode) : snapshot_matches(&now, old)))
+		return -ESTALE;
+	if (unlinkat(dir, basename(change->path), S_ISDIR(now.mode) ? AT_REMOVEDIR : 0) == 0)
+		return 0;
+	return errno == ENOTEMPTY ? -ESTALE : last_error();
+}
+
+static int make_file(const struct mover *mover, int dir, const struct snapshot *file)
+{
+	AUTO_CLOSE int blob = file->content ? blob_open(mover->stage, file->content) : -ENOENT;
+	AUTO_CLOSE int fd = -1;
+	char digest[DIGEST_LENGTH + 1];
+	int code;
+
+	if (blob < 0)
+		return blob == -ENOENT ? -EBADMSG : blob;
+	fd = openat(dir, mover->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	code = fd < 0 ? last_error() : content_pour(blob, fd, digest);
+	if (code < 0)
+		return code;
+	return strcmp(digest, file->content) ? -EBADMSG : snapshot_dress(file, fd);
+}
+
+static int make_other(const struct mover *mover, int dir, const struct snapshot *file)
+{
+	AUTO_CLOSE int fd = -1;
+
+	if ((S_ISLNK(file->mode)
+		     ? symlinkat(file->content, dir, mover->temporary)
+		     : mknodat(dir, mover->temporary, file->mode & S_IFMT, file->device)) == 0)
+		fd = openat(dir, mover->temporary, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	return fd < 0 ? last_error() : snapshot_dress(file, fd);
+}
+
+/* The earlier name of the same file, if there is one. Otherwise this one is noted. */
+static char *earlier_name(struct mover *mover, const struct change *change)
+{
+	const struct snapshot *file = &change->sides[mover->to];
+	AUTO_FREE char *key = NULL;
+
+	if (!file->shared || !file->content)
+		return NULL;
+	key = format_text("%ju %o %s", (uintmax_t)file->shared, file->mode, file->content);
+	if (json_object_get(mover->placed, key))
+		return json_get_bytes(mover->placed, key);
+	json_set_bytes(mover->placed, key, change->path);
+	return NULL;
+}
+
+static int make_link(const struct mover *mover, int dir, const char *earlier)
+{
+	AUTO_CLOSE int from = reach_parent(&mover->stage->host, earlier);
+
+	if (from < 0)
+		return from;
+	return linkat(from, basename(earlier), dir, mover->temporary, 0) < 0 ? last_error() : 0;
+}
+
+/* Whether the file may be replaced: 1 if so, 0 if there is no need, or an error. */
+static int needs_replacing(const struct mover *mover, const struct change *change)
+{
+	const struct snapshot *old = &change->sides[!mover->to], *new = &change->sides[mover->to];
+	AUTO_SNAPSHOT(now);
+	int code = snapshot_read(&mover->stage->host, change->path, &now);
+
+	if (code < 0 || snapshot_equals(&now, new) || (S_ISDIR(now.mode) && S_ISDIR(new->mode)))
+		return code;
+	if (!now.mode)
+		return passes_through_nothing(change) ? 1 : -ESTALE;
+	if (snapshot_matches(&now, old))
+		return 1;
+	return snapshot_matches(&now, new) ? 0 : -ESTALE;
+}
+
+static struct stat status_of(int dir, const char *name)
+{
+	struct stat status;
+
+	return fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ? (struct stat){ 0 } : status;
+}
+
+/* Comparing and copying take time, so the file gets a last look. */
+static int rename_unless_changed(const struct mover *mover, int dir, const char *name,
+				 const struct stat *then)
+{
+	struct stat now = status_of(dir, name);
+
+	if (now.st_ino != then->st_ino || now.st_size != then->st_size ||
+	    now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
+	    now.st_ctim.tv_nsec != then->st_ctim.tv_nsec)
+		return -ESTALE;
+	return renameat(dir, mover->temporary, dir, name) < 0 ? last_error() : 0;
+}
+
+static int put(struct mover *mover, const struct change *change)
+{
+	const struct snapshot *new = &change->sides[mover->to];
+	const char *name = basename(change->path);
+	AUTO_FREE char *earlier = NULL;
+	AUTO_CLOSE int dir = -1;
+	struct stat then;
+	int code;
+
+	if (!new->mode)
+		return 0;
+	dir = reach_parent(&mover->stage->host, change->path);
+	if (dir < 0)
+		return is_missing(dir) ? -ESTALE : dir;
+	then = status_of(dir, name);
+	code = needs_replacing(mover, change);
+	earlier = code < 0 ? NULL : earlier_name(mover, change);
+	if (code <= 0)
+		return code;
+	if (S_ISDIR(new->mode))
+		return mkdirat(dir, name, 0700) == 0 ? 0 : errno == EEXIST ? -ESTALE : last_error();
+	if (earlier)
+		code = make_link(mover, dir, earlier);
+	else
+		code = (S_ISREG(new->mode) ? make_file : make_other)(mover, dir, new);
+	code = code ?: rename_unless_changed(mover, dir, name, &then);
+	if (code < 0)
+		unlinkat(dir, mover->temporary, 0);
+	return code;
+}
+
+static int close_directory(struct mover *mover, const struct change *change)
+{
+	const struct snapshot *new = &change->sides[mover->to];
+	AUTO_OPENED(opened);
+	AUTO_SNAPSHOT(now);
+	int code;
+
+	if (!S_ISDIR(new->mode))
+		return 0;
+	code = reach_open(&mover->stage->host, change->path, &opened)
+		       ?: snapshot_describe(&opened, &now);
+	if (code < 0 || snapshot_equals(&now, new))
+		return code;
+	return S_ISDIR(now.mode) ? snapshot_dress(new, opened.fd) : -ESTALE;
+}
+
+static int explain(int code, const char *path, struct error *error)
+{
+	if (code == -ESTALE)
+		return fail(error, code, "%s has just changed", path);
+	if (code == -EBADMSG)
+		return fail(error, code, "the stored copy of %s is missing or damaged", path);
+	return fail_code(error, code, "cannot change %s", path);
+}
+
+static int run_passes(struct mover *mover, const changes *list, struct error *error)
+{
+	static const struct {
+		int (*step)(struct mover *mover, const struct change *change);
+		bool backwards;
+	} passes[] = { { open_up }, { take_away, true }, { put }, { close_directory, true } };
+	WITH_RIGHTS_OF(&mover->stage->host);
+
+	for (size_t pass = 0; pass < ARRAY_SIZE(passes); pass++) {
+		for (size_t i = 0; i < list->count; i++) {
+			const struct change *change =
+				&list->items[passes[pass].backwards ? list->count - 1 - i : i];
+			int code = passes[pass].step(mover, change);
+
+			if (code == -ESTALE && mover->left)
+				vec_push(mover->left, copy_text(change->path));
+			else if (code < 0)
+				return explain(code, change->path, error);
+		}
+	}
+	return 0;
+}
+
+int changes_revert(const struct stage *stage, const changes *list, enum side to, strings *left,
+		   struct error *error)
+{
+	/* The tool never sees the token, so it cannot have taken this name. */
+	AUTO_FREE char *temporary =
+		format_text(".pinfold-%s", json_get_text(stage->facts, "token"));
+	json_auto_t *placed = json_object();
+
+	return run_passes(&(struct mover){ stage, to, left, temporary, placed }, list, error);
+}
+
+int changes_apply(const struct stage *stage, const changes *list, enum side to, struct error *error)
+{
+	return changes_revert(stage, list, to, NULL, error);
+}

@@ -1,0 +1,50 @@
+/* What a staged run changed: for each path, what was there before and what is to be there after. */
+#pragma once
+
+#include "stage/store.h"
+
+#define CHANGES_MAX 1000000
+
+enum side {
+	BEFORE,
+	AFTER,
+};
+
+struct change {
+	char *path;
+	struct snapshot sides[2];
+	bool stale;		/* something else changed the real file during the run */
+	struct change *partner; /* the other end of a rename */
+};
+
+/* In path order, so a directory comes before what is in it. */
+typedef VEC(struct change) changes;
+
+void changes_free(changes *list);
+#define AUTO_CHANGES(name) CLEANUP(changes_free) changes name = { 0 }
+
+int changes_save(const struct stage *stage, const changes *list, struct error *error);
+int changes_load(const struct stage *stage, changes *list, struct error *error);
+
+struct change *changes_find(const changes *list, const char *path);
+
+/* Makes partners of each deleted file and an added one with the same contents. */
+void changes_pair_renames(changes *list);
+
+enum kind {
+	KIND_ADDED,
+	KIND_MODIFIED,
+	KIND_REPLACED, /* by another type of file */
+	KIND_RENAMED,
+	KIND_DELETED,
+	KIND_METADATA,
+	KIND_TOUCHED,
+	KIND_NONE, /* the old name of a renamed file, or a closed directory that has changes */
+};
+
+extern const char *const kind_names[KIND_NONE];
+
+enum kind change_kind(const struct change *change);
+
+/* How many there are of each kind that occurs, by its name. */
+json_t *changes_count(const changes *list);

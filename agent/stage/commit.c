@@ -1,0 +1,135 @@
+/*
+ * The journal. Both sides of every change are on disk before the state says that a move has begun,
+ * and the moved files are before it says that the move has ended. From any point in between, the
+ * way is back.
+ */
+#include "stage/commit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "stage/apply.h"
+
+static const struct {
+	enum stage_state from, during, done;
+} moves[] = {
+	[AFTER] = { STATE_STAGED, STATE_COMMITTING, STATE_COMMITTED },
+	[BEFORE] = { STATE_COMMITTED, STATE_UNDOING, STATE_UNDONE },
+};
+
+static int keep_original(const struct stage *stage, const char *path, const struct snapshot *file)
+{
+	AUTO_OPENED(real);
+	int code;
+
+	if (!S_ISREG(file->mode))
+		return 0;
+	code = reach_open(&stage->host, path, &real);
+	if (code < 0 || !real.readable || !file->content)
+		return code ?: -ESTALE;
+	return blob_save(stage, real.fd, file->content);
+}
+
+/* An undo does so too, so that the way back never rests on a copy that may have decayed. */
+static int keep_originals(const struct stage *stage, const changes *list, enum side side,
+			  struct error *error)
+{
+	vec_each(change, list) {
+		int code = keep_original(stage, change->path, &change->sides[side]);
+
+		if (code == -ESTALE)
+			return fail(error, code, "%s has just changed", change->path);
+		if (code < 0)
+			return fail_code(error, code, "cannot keep a copy of %s in %s",
+					 change->path, stage->path);
+	}
+	return syncfs(stage->own.dir) < 0 ? fail_errno(error, "cannot flush %s", stage->path) : 0;
+}
+
+static int finish(struct stage *stage, enum stage_state state, struct error *error)
+{
+	dev_t flushed = 0;
+
+	vec_each(path, &stage->trees) {
+		AUTO_OPENED(tree);
+
+		if (reach_open(&stage->host, *path, &tree) < 0 || !tree.readable ||
+		    tree.status.st_dev == flushed)
+			continue;
+		if (syncfs(tree.fd) < 0)
+			return fail_errno(error, "cannot flush %s", *path);
+		flushed = tree.status.st_dev;
+	}
+	return stage_save(stage, state, error);
+}
+
+/* It has a session of its own and the lock, so it finishes whatever becomes of the command. */
+static _Noreturn void worker_main(struct stage *stage, const changes *list, enum side to,
+				  struct error *error)
+{
+	setsid();
+	_exit(stage_save(stage, moves[to].during, error) < 0 ||
+	      changes_apply(stage, list, to, error) < 0 ||
+	      finish(stage, moves[to].done, error) < 0);
+}
+
+static int run_worker(struct stage *stage, const changes *list, enum side to, struct error *error)
+{
+	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t worker;
+	int code;
+
+	if (shared == MAP_FAILED)
+		return fail_errno(error, "cannot map memory");
+	fail(shared, 0, "the process that changes the files was killed");
+	worker = fork();
+	if (worker == 0)
+		worker_main(stage, list, to, shared);
+	if (worker < 0)
+		code = fail_errno(error, "cannot start a process");
+	else
+		code = wait_for(worker) ? fail(error, -EIO, "%s", shared->text) : 0;
+	munmap(shared, sizeof(*shared));
+	return code;
+}
+
+bool stage_was_cut_short(const struct stage *stage)
+{
+	return stage->state == STATE_COMMITTING || stage->state == STATE_UNDOING;
+}
+
+int stage_recover(struct stage *stage, strings *left, struct error *error)
+{
+	enum side aim = stage->state == STATE_COMMITTING ? AFTER : BEFORE;
+	AUTO_CHANGES(list);
+
+	if (stage_assume_groups(stage, error) < 0 || changes_load(stage, &list, error) < 0 ||
+	    changes_revert(stage, &list, !aim, left, error) < 0)
+		return -EIO;
+	return finish(stage, moves[aim].from, error);
+}
+
+int stage_move(struct stage *stage, const changes *list, enum side to, strings *left,
+	       struct error *error)
+{
+	AUTO_STAGE(now);
+	struct error why;
+	int code = keep_originals(stage, list, !to, error) ?: changes_save(stage, list, error) ?: run_worker(stage, list, to, error);
+
+	if (code == 0)
+		return 0;
+	if (stage_open(&now, stage->id, &why) < 0 ||
+	    (stage_was_cut_short(&now) && stage_recover(&now, left, &why) < 0)) {
+		SWAP(*error, why);
+		return fail_within(
+			error, code,
+			"%s; the next `pinfold changes` will try again to take it back, which failed",
+			why.text);
+	}
+	return now.state == moves[to].done ? 0 : fail_within(error, code, "nothing was changed");
+}

@@ -1,0 +1,128 @@
+/* Finds every reason to refuse a commit or an undo, before anything is changed. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "stage/commit.h"
+
+struct checker {
+	const struct reach *host;
+	const changes *list;
+	enum side to;
+	bool force;
+	strings found;
+	char *last_parent;
+};
+
+static void object(struct checker *checker, const char *path, const char *reason)
+{
+	vec_push(&checker->found, format_text("%s: %s", path, reason));
+}
+
+/* A directory that has no change of its own has to be there already. */
+static void check_parent(struct checker *checker, const struct change *change)
+{
+	AUTO_FREE char *parent = path_parent(change->path);
+	AUTO_CLOSE int fd = -1;
+
+	if ((S_ISDIR(change->sides[BEFORE].mode) && S_ISDIR(change->sides[AFTER].mode)) ||
+	    changes_find(checker->list, parent) ||
+	    (checker->last_parent && !strcmp(parent, checker->last_parent)))
+		return;
+	fd = reach_parent(checker->host, change->path);
+	if (fd == -ELOOP)
+		object(checker, parent, "now leads through a symlink");
+	else if (fd == -ENOENT || fd == -ENOTDIR)
+		object(checker, parent, "is no longer a directory");
+	else if (fd < 0 || faccessat(fd, "", W_OK | X_OK, AT_EACCESS | AT_EMPTY_PATH) < 0)
+		object(checker, parent, strerror(fd < 0 ? -fd : errno));
+	SWAP(checker->last_parent, parent);
+}
+
+static void check_nothing_new(struct checker *checker, const char *path, const struct opened *dir)
+{
+	AUTO_STRINGS strings names = { 0 };
+
+	if (!dir->readable || opened_list(dir, &names) < 0)
+		object(checker, path, "cannot be listed");
+	vec_each(name, &names) {
+		AUTO_FREE char *child = path_join(path, *name);
+
+		if (!changes_find(checker->list, child))
+			object(checker, child, "is new, in a directory that is to be removed");
+	}
+}
+
+static const char *how_it_differs(const struct snapshot *now, const struct snapshot *expected)
+{
+	if (S_ISREG(now->mode) && !now->content)
+		return "cannot be read, so it could not be restored";
+	if (snapshot_matches(now, expected))
+		return NULL;
+	if (!now->mode)
+		return "has been deleted meanwhile";
+	return expected->mode ? "has changed meanwhile" : "has been created meanwhile";
+}
+
+static bool is_anothers(const struct checker *checker, const struct change *change)
+{
+	for (int side = BEFORE; side <= AFTER; side++)
+		if (checker->host->uid && change->sides[side].mode &&
+		    change->sides[side].uid != checker->host->uid)
+			return !snapshot_equals(&change->sides[BEFORE], &change->sides[AFTER]);
+	return false;
+}
+
+static bool may_overwrite(const struct checker *checker, const struct change *change,
+			  const struct snapshot *now)
+{
+	const struct snapshot *expected = &change->sides[!checker->to];
+
+	if (checker->force)
+		return !S_ISDIR(now->mode) && !S_ISDIR(expected->mode);
+	return !change->stale && ends_with(change->path, "/index") && now->entries &&
+	       expected->entries && !strcmp(now->entries, expected->entries) &&
+	       now->uid == expected->uid;
+}
+
+static void check(struct checker *checker, struct change *change)
+{
+	AUTO_OPENED(opened);
+	AUTO_SNAPSHOT(now);
+	int code = reach_open(checker->host, change->path, &opened)
+			   ?: snapshot_describe(&opened, &now);
+	struct snapshot *expected = &change->sides[!checker->to];
+	const char *difference;
+
+	if (code == 0 && may_overwrite(checker, change, &now)) {
+		snapshot_free(expected);
+		code = snapshot_describe(&opened, expected);
+		change->stale = false;
+	}
+	difference = how_it_differs(&now, expected);
+	check_parent(checker, change);
+	if (code < 0)
+		object(checker, change->path, strerror(-code));
+	else if (change->stale)
+		object(checker, change->path, "was changed outside the sandbox during the run");
+	else if (difference)
+		object(checker, change->path, difference);
+	else if (is_anothers(checker, change))
+		object(checker, change->path, "belongs to another user");
+	else if (S_ISDIR(now.mode) && !S_ISDIR(change->sides[checker->to].mode))
+		check_nothing_new(checker, change->path, &opened);
+}
+
+strings changes_obstacles(const struct stage *stage, changes *list, enum side to, bool force)
+{
+	struct checker checker = { &stage->host, list, to, force };
+	WITH_RIGHTS_OF(&stage->host);
+
+	vec_each(change, list)
+		check(&checker, change);
+	free(checker.last_parent);
+	return checker.found;
+}

@@ -1,0 +1,260 @@
+/* Reads the upper layers as overlayfs does, and compares what the tool saw with the real files. */
+#include "stage/seal.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "stage/baseline.h"
+#include "stage/changes.h"
+
+#define MAX_WITHHELD_SHOWN 100
+
+struct sealer {
+	struct stage *stage;
+	struct reach layers;
+	struct rules rules;
+	baseline marks;
+	const char *tree;
+	changes list;
+	json_t *withheld;
+	json_int_t withheld_count;
+	struct error *error;
+};
+
+/* One name, in the three places that decide what became of it. */
+struct position {
+	char *path;
+	char *upper; /* NULL if the upper layer has no directory for it to be in */
+	char *lower; /* the real file that shows here unless it is covered; NULL if none does */
+};
+
+static void position_free(struct position *at)
+{
+	free(at->path);
+	free(at->upper);
+	free(at->lower);
+}
+
+static void withhold(struct sealer *sealer, const char *path, const char *reason)
+{
+	json_t *note;
+
+	if (sealer->withheld_count++ >= MAX_WITHHELD_SHOWN)
+		return;
+	note = json_pack("{ss}", "reason", reason);
+	json_set_bytes(note, "path", path);
+	json_array_append_new(sealer->withheld, note);
+}
+
+static bool in_place(const struct position *at)
+{
+	return at->lower && !strcmp(at->lower, at->path);
+}
+
+/* Whether the upper layer's file stands for nothing. A whiteout is a device with number 0. */
+static bool is_void(struct sealer *sealer, const struct position *at, const struct stat *upper,
+		    const struct stat *real)
+{
+	uint16_t flags = automaton_walk(&sealer->rules.automaton, at->path, NULL).flags;
+
+	if (S_ISSOCK(upper->st_mode) || (S_ISCHR(upper->st_mode) && !upper->st_rdev))
+		return true;
+	if (S_ISCHR(upper->st_mode) || S_ISBLK(upper->st_mode))
+		withhold(sealer, at->path, "a device");
+	/* Below `lsm` a tool can create a denied name, but it need not reach the host. */
+	else if (!real->st_mode && flags & (PATH_DENY | PATH_DENY_WRITE))
+		withhold(sealer, at->path, "a name that the policy denies");
+	else
+		return false;
+	return true;
+}
+
+/* A renamed directory leaves its entries where they were, and a note of where that is. */
+static void follow_markers(const struct sealer *sealer, struct position *at,
+			   const struct opened *upper)
+{
+	AUTO_FREE char *redirect = json_get_bytes(upper->attributes, "redirect"),
+		       *lower = TAKE(at->lower), *parent = lower ? path_parent(lower) : NULL;
+
+	if (!S_ISDIR(upper->status.st_mode) ||
+	    !strcmp(json_get_text(upper->attributes, "opaque") ?: "", "y"))
+		return;
+	if (!redirect || !stage_is_privileged(sealer->stage))
+		at->lower = TAKE(lower);
+	else if (*redirect == '/')
+		at->lower = path_join(sealer->tree, redirect + 1);
+	else if (parent)
+		at->lower = path_join(parent, redirect);
+}
+
+static void settle_owner(const struct sealer *sealer, struct change *change)
+{
+	const struct snapshot *before = &change->sides[BEFORE];
+	struct snapshot *after = &change->sides[AFTER];
+
+	/* In a user namespace there is one user and one group, so neither can have changed. */
+	if (stage_is_privileged(sealer->stage) || !after->mode)
+		return;
+	after->gid = before->mode ? before->gid : (gid_t)-1;
+	if (!strcmp(change->path, sealer->tree) && before->mode)
+		after->uid = before->uid;
+}
+
+static void drop_set_id(struct sealer *sealer, struct change *change)
+{
+	const struct snapshot *before = &change->sides[BEFORE];
+	struct snapshot *after = &change->sides[AFTER];
+
+	if (!S_ISREG(after->mode) || !(after->mode & (S_ISUID | S_ISGID)) ||
+	    (snapshot_matches(before, after) && before->gid == after->gid))
+		return;
+	after->mode &= ~(S_ISUID | S_ISGID);
+	withhold(sealer, change->path, "its setuid or setgid bit");
+}
+
+static int record(struct sealer *sealer, const char *path, const struct opened *real,
+		  const struct opened *seen, bool from_upper)
+{
+	struct change change = { copy_text(path),
+				 .stale = !baseline_holds(&sealer->marks, path, &real->status) };
+	struct snapshot *before = &change.sides[BEFORE], *after = &change.sides[AFTER];
+	int code = snapshot_describe(real, before) ?: snapshot_describe(seen, after);
+	bool same;
+
+	settle_owner(sealer, &change);
+	if (from_upper)
+		drop_set_id(sealer, &change);
+	same = snapshot_equals(before, after);
+	change.stale &= !same;
+	/* A commit has to open up a closed directory, and so needs its mode on record. */
+	if (code < 0 || (same && (!S_ISDIR(after->mode) || (after->mode & S_IRWXU) == S_IRWXU))) {
+		free(change.path);
+		snapshot_free(before);
+		snapshot_free(after);
+		return code;
+	}
+	vec_push(&sealer->list, change);
+	if (!S_ISREG(after->mode) || !after->content)
+		return 0;
+	return (from_upper ? blob_adopt : blob_save)(sealer->stage, seen->fd, after->content);
+}
+
+/* Records one name, and finds the names beneath it that may have changed. */
+static int examine(struct sealer *sealer, struct position *at, strings *names)
+{
+	const struct reach *host = &sealer->stage->host;
+	AUTO_OPENED(real);
+	AUTO_OPENED(upper);
+	AUTO_OPENED(lower);
+	int code = reach_open(host, at->path, &real);
+
+	if (code == 0 && at->upper)
+		code = reach_open(&sealer->layers, at->upper, &upper);
+	if (code < 0)
+		return code;
+	if (upper.fd >= 0 && is_void(sealer, at, &upper.status, &real.status)) {
+		opened_close(&upper);
+		free(TAKE(at->lower));
+	}
+	if (upper.fd >= 0)
+		follow_markers(sealer, at, &upper);
+	else if (in_place(at))
+		return 0;
+	if (!S_ISDIR(upper.status.st_mode))
+		free(TAKE(at->upper));
+	if (at->lower && !in_place(at))
+		code = reach_open(host, at->lower, &lower);
+	if (code == 0 && !in_place(at))
+		code = opened_list(&real, names) ?: opened_list(&lower, names);
+	code = code ?: opened_list(&upper, names);
+	return code
+		       ?: record(sealer, at->path, &real, upper.fd >= 0 ? &upper : &lower,
+				 upper.fd >= 0);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return path_compare(*(char *const *)a, *(char *const *)b);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): PATH_MAX bounds it.
+static int visit(struct sealer *sealer, struct position *at)
+{
+	AUTO_STRINGS strings names = { 0 };
+	int code = examine(sealer, at, &names);
+
+	if (code < 0)
+		return fail_code(sealer->error, code, "%.300s", at->path);
+	if (sealer->list.count > CHANGES_MAX)
+		return fail(sealer->error, -E2BIG, "there are more than %d", CHANGES_MAX);
+	if (names.count)
+		qsort(names.items, names.count, sizeof(char *), compare_names);
+	for (size_t i = 0; code == 0 && i < names.count; i++) {
+		const char *name = names.items[i];
+		CLEANUP(position_free)
+		struct position child = { path_join(at->path, name),
+					  at->upper ? path_join(at->upper, name) : NULL,
+					  at->lower ? path_join(at->lower, name) : NULL };
+
+		if (i == 0 || strcmp(name, names.items[i - 1]) != 0)
+			code = visit(sealer, &child);
+	}
+	return code;
+}
+
+static int load_start(struct sealer *sealer)
+{
+	json_auto_t *rules = NULL;
+	int code = stage_read_json(sealer->stage, STAGE_RULES, &rules)
+			   ?: baseline_load(sealer->stage, &sealer->marks);
+
+	if (code < 0)
+		return fail_code(sealer->error, code, "%s/run", sealer->stage->path);
+	return rules_from_json(&sealer->rules, rules, sealer->error)
+		       ?: stage_assume_groups(sealer->stage, sealer->error);
+}
+
+static int collect(struct sealer *sealer)
+{
+	struct stage *stage = sealer->stage;
+	int code = load_start(sealer);
+
+	for (size_t i = 0; code == 0 && i < stage->trees.count; i++) {
+		CLEANUP(position_free)
+		struct position top = { copy_text(stage->trees.items[i]),
+					format_text(STAGE_UPPER "/%zu", i),
+					copy_text(stage->trees.items[i]) };
+
+		sealer->tree = top.path;
+		code = visit(sealer, &top);
+	}
+	if (code < 0)
+		return code;
+	changes_pair_renames(&sealer->list);
+	json_object_set_new(stage->facts, "changes", changes_count(&sealer->list));
+	json_object_set(stage->facts, "withheld", sealer->withheld);
+	json_object_set_new(stage->facts, "withheldCount", json_integer(sealer->withheld_count));
+	return changes_save(stage, &sealer->list, sealer->error)
+		       ?: stage_save(stage, STATE_STAGED, sealer->error);
+}
+
+int stage_seal(struct stage *stage, struct error *error)
+{
+	struct sealer sealer = { stage, stage->own, .withheld = json_array(), .error = error };
+	AUTO_FREE char *layers = path_join(stage->path, "run");
+	int code;
+
+	sealer.layers.markers = stage_is_privileged(stage) ? "trusted.overlay." : "user.overlay.";
+	code = collect(&sealer);
+	rules_free(&sealer.rules);
+	free(sealer.marks.items);
+	changes_free(&sealer.list);
+	json_decref(sealer.withheld);
+	if (code < 0)
+		return fail_within(error, code, "cannot collect the changes of %s", stage->id);
+	remove_tree(layers);
+	return 0;
+}

@@ -1,0 +1,240 @@
+/* Creates, locks, saves and removes the directories of staged runs. */
+#include "stage/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+
+#define FACTS "stage.json"
+#define NEW_FILE "new"
+
+const char *const stage_state_names[STATE_COUNT] = { "running",	  "staged",  "committing",
+						     "committed", "undoing", "undone" };
+
+void stage_free(struct stage *stage)
+{
+	free(stage->id);
+	free(stage->path);
+	release_fd(&stage->own.dir);
+	strings_free(&stage->trees);
+	json_decref(stage->facts);
+}
+
+char *stages_path(void)
+{
+	AUTO_FREE char *state = place_state(), *real = path_resolve(state, NULL);
+
+	return path_join(real ?: state, "changes");
+}
+
+int stages_lock(bool create, struct error *error)
+{
+	AUTO_FREE char *path = stages_path(), *state = path_parent(path);
+	int code = create ? make_directories(state, 0700) ?: make_directories(path, 0700) : 0;
+	AUTO_CLOSE int fd = code ?: open_without_symlinks(path, O_RDONLY | O_DIRECTORY, 0);
+	struct stat status;
+
+	if (fd < 0)
+		return fail_code(error, fd, "cannot open %s", path);
+	/* Whoever can write here chooses what a commit writes. */
+	if (fstat(fd, &status) < 0 || status.st_uid != geteuid() || status.st_mode & 022)
+		return fail(error, -EPERM, "%s belongs to another user, or others can write it",
+			    path);
+	if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+		return fail_errno(error, "cannot lock %s", path);
+	return take_fd(&fd);
+}
+
+static bool is_id(const char *text)
+{
+	return *text && strlen(text) <= DIGEST_LENGTH && !text[strspn(text, "0123456789abcdef")];
+}
+
+strings stages_ids(void)
+{
+	AUTO_FREE char *store = stages_path();
+	AUTO_STRINGS strings paths = directory_entries(store, "", "");
+	strings ids = { 0 };
+
+	vec_each(path, &paths)
+		if (is_id(basename(*path)))
+			vec_push(&ids, copy_text(basename(*path)));
+	return ids;
+}
+
+static int enter(struct stage *stage, const char *id, bool create, struct error *error)
+{
+	AUTO_FREE char *store = stages_path();
+
+	stage->id = copy_text(id);
+	stage->path = path_join(store, id);
+	if (create && mkdir(stage->path, 0700) < 0)
+		return fail_errno(error, "cannot create %s", stage->path);
+	stage->own = (struct reach){
+		is_id(id) ? open_without_symlinks(stage->path, O_RDONLY | O_DIRECTORY, 0) : -ENOENT,
+		geteuid(), getegid()
+	};
+	if (stage->own.dir < 0)
+		return fail_code(error, stage->own.dir, "cannot open %s", stage->path);
+	stage->in_use = flock(stage->own.dir, (create ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0;
+	return 0;
+}
+
+static int understand(struct stage *stage, struct error *error)
+{
+	long long format = json_get_integer(stage->facts, "format");
+	int state = find_name(stage_state_names, STATE_COUNT,
+			      json_get_text(stage->facts, "state") ?: "");
+	const json_t *tree;
+	size_t index;
+
+	if (format != STAGE_FORMAT)
+		return fail(error, -EPROTO,
+			    "%s has format %lld, and this version of pinfold reads format %d",
+			    stage->path, format, STAGE_FORMAT);
+	json_array_foreach(json_object_get(stage->facts, "trees"), index, tree)
+		vec_push(&stage->trees, json_get_bytes(tree, "path") ?: copy_text(""));
+	if (state < 0 || !is_id(json_get_text(stage->facts, "token") ?: ""))
+		return fail(error, -EBADMSG, "%s/" FACTS " is damaged", stage->path);
+	stage->state = (enum stage_state)state;
+	stage->host = (struct reach){ AT_FDCWD, geteuid(), getegid() };
+	if (geteuid() == 0) {
+		stage->host.uid = (uid_t)json_get_integer(stage->facts, "uid");
+		stage->host.gid = (gid_t)json_get_integer(stage->facts, "gid");
+	}
+	return 0;
+}
+
+int stage_create(struct stage *stage, const char *id, json_t *facts, struct error *error)
+{
+	stage->facts = facts;
+	json_object_set_new(facts, "format", json_integer(STAGE_FORMAT));
+	json_object_set_new(facts, "state", json_string(stage_state_names[STATE_RUNNING]));
+	if (enter(stage, id, true, error) < 0 || understand(stage, error) < 0)
+		return -EIO;
+	if (mkdirat(stage->own.dir, "blobs", 0700) < 0 || mkdirat(stage->own.dir, "run", 0700) < 0)
+		return fail_errno(error, "cannot write in %s", stage->path);
+	return 0;
+}
+
+int stage_open(struct stage *stage, const char *id, struct error *error)
+{
+	int code = enter(stage, id, false, error);
+
+	if (code < 0)
+		return code;
+	code = stage_read_json(stage, FACTS, &stage->facts);
+	if (code == -ENOENT && !stage->in_use)
+		remove_tree(stage->path);
+	return code < 0 ? fail_code(error, code, "cannot read %s/" FACTS, stage->path)
+			: understand(stage, error);
+}
+
+int stage_create_file(const struct stage *stage, const char *name)
+{
+	int fd = openat(stage->own.dir, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+			0600);
+
+	return fd < 0 ? last_error() : fd;
+}
+
+int stage_write_file(const struct stage *stage, const char *name, const void *data, size_t size)
+{
+	AUTO_CLOSE int fd = stage_create_file(stage, NEW_FILE);
+	int dir = stage->own.dir, code = fd < 0 ? fd : write_all(fd, data, size);
+
+	if (code == 0 && (fsync(fd) < 0 || renameat(dir, NEW_FILE, dir, name) < 0))
+		return last_error();
+	return code;
+}
+
+int stage_read_json(const struct stage *stage, const char *name, json_t **json)
+{
+	AUTO_CLOSE int fd = openat(stage->own.dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	AUTO_FREE char *text = NULL;
+	int code = fd < 0 ? last_error() : read_all(fd, 64 << 20, &text, NULL);
+
+	if (code < 0)
+		return code;
+	*json = json_loads(text, 0, NULL);
+	return *json ? 0 : -EBADMSG;
+}
+
+int stage_save(struct stage *stage, enum stage_state state, struct error *error)
+{
+	AUTO_FREE char *text = NULL;
+	int code;
+
+	json_object_set_new(stage->facts, "state", json_string(stage_state_names[state]));
+	text = json_to_text(stage->facts, JSON_COMPACT);
+	code = stage_write_file(stage, FACTS, text, strlen(text));
+	if (code == 0 && fsync(stage->own.dir) < 0)
+		code = last_error();
+	if (code < 0)
+		return fail_code(error, code, "cannot write %s/" FACTS, stage->path);
+	stage->state = state;
+	return 0;
+}
+
+/* Without its facts a stage no longer exists, however much else of it does. */
+int stage_discard(const char *id, struct error *error)
+{
+	AUTO_FREE char *store = stages_path(), *path = path_join(store, id),
+		       *facts = path_join(path, FACTS);
+	int code = unlink(facts) < 0 && errno != ENOENT ? last_error() : remove_tree(path);
+
+	return code < 0 ? fail_code(error, code, "cannot remove %s", path) : 0;
+}
+
+int stage_assume_groups(const struct stage *stage, struct error *error)
+{
+	const char *user = json_get_text(stage->facts, "user");
+
+	if (geteuid() == 0 && user && initgroups(user, stage->host.gid) < 0)
+		return fail_errno(error, "cannot take on the groups of %s", user);
+	return 0;
+}
+
+static char *blob_name(const char *digest)
+{
+	return path_join("blobs", digest);
+}
+
+int blob_save(const struct stage *stage, int fd, const char *digest)
+{
+	AUTO_FREE char *name = blob_name(digest);
+	AUTO_CLOSE int copy = stage_create_file(stage, NEW_FILE);
+	char found[DIGEST_LENGTH + 1];
+	int code = copy < 0 ? copy : content_pour(fd, copy, found);
+
+	if (code < 0 || strcmp(found, digest) != 0)
+		return code ?: -ESTALE;
+	return renameat(stage->own.dir, NEW_FILE, stage->own.dir, name) < 0 ? last_error() : 0;
+}
+
+int blob_adopt(const struct stage *stage, int fd, const char *digest)
+{
+	AUTO_FREE char *name = blob_name(digest), *source = descriptor_path(fd);
+
+	if (linkat(AT_FDCWD, source, stage->own.dir, name, AT_SYMLINK_FOLLOW) == 0)
+		return 0;
+	return errno == EEXIST ? 0 : last_error();
+}
+
+int blob_open(const struct stage *stage, const char *digest)
+{
+	AUTO_FREE char *name = blob_name(digest);
+	AUTO_OPENED(blob);
+	int code = reach_open(&stage->own, name, &blob);
+
+	return code ?: blob.readable ? take_fd(&blob.fd) : -ENOENT;
+}

@@ -109,6 +109,7 @@ static char *scan_key(const struct scanned *object, struct scanned *value, uint6
 
 static char *scan_container(struct scan *scan, struct scanned *parent, char *at, int depth);
 
+// NOLINTNEXTLINE(misc-no-recursion): SCAN_MAX_DEPTH bounds it
 static inline char *scan_value(struct scan *scan, struct scanned *value, char *at, int depth)
 {
 	switch (*at) {
@@ -130,6 +131,7 @@ static inline char *scan_value(struct scan *scan, struct scanned *value, char *a
 	}
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): SCAN_MAX_DEPTH bounds it
 static char *scan_container(struct scan *scan, struct scanned *parent, char *at, int depth)
 {
 	bool object = *at == '{';
@@ -186,6 +188,7 @@ const char *scanned_text(const struct scanned *value)
 	return value && value->type == JSON_STRING ? value->text : NULL;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): SCAN_MAX_DEPTH bounds it
 json_t *scanned_to_json(const struct scanned *value)
 {
 	json_t *built;

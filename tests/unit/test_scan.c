@@ -92,7 +92,7 @@ static void unusual_values_are_left_to_jansson(void **state)
 		"9223372036854775808",
 		"'\\/'",
 		"'\\u0041'",
-		"'\xe2\x80\xae'",
+		"'\xe2\x80\x8b'",
 		"'\xed\xa0\x80'",
 		"[1,]",
 		"1,'x':2",

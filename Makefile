@@ -179,6 +179,7 @@ $(TRACE_SKELETON): build/bpf/trace/trace.bpf.o
 build/obj/agent/kernel/tracing.o build/sanitized/agent/kernel/tracing.o: $(TRACE_SKELETON)
 $(foreach kind,obj sanitized,$(patsubst %.c,build/$(kind)/%.o,$(wildcard agent/kernel/*.c))): $(SKELETON)
 build/obj/agent/audit/report.o build/sanitized/agent/audit/report.o: agent/audit/report.html
+build/obj/agent/builtin/manifests.o build/sanitized/agent/builtin/manifests.o: $(wildcard policies/tools/*)
 build/obj/agent/policy/builtin.o build/sanitized/agent/policy/builtin.o: $(wildcard policies/*.json)
 
 build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKELETON)
@@ -191,5 +192,6 @@ build/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETON) $(TRACE_SKEL
 include tests/arm64/rules.mk
 include tests/bench/rules.mk
 include tests/fuzz/rules.mk
+include tests/mcp/rules.mk
 
 -include $(wildcard build/bpf/*.d $(foreach kind,obj sanitized,$(addprefix build/$(kind)/,*/*.d */*/*.d */*/*/*.d)))

@@ -34,6 +34,8 @@ static const struct command commands[] = {
 	{ "reject", command_reject, "refuse a request" },
 	{ "revoke", command_revoke, "end a grant early" },
 	{ "tool", command_tool, "list, call and undo declared tools" },
+	{ "mcp", command_mcp, "serve the declared tools to an agent" },
+	{ "builtin", command_builtin },
 	{ "--version", command_version, "print the version" },
 	{ 0 },
 };

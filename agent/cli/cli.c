@@ -11,7 +11,8 @@ static void print_commands(FILE *stream, const char *path, const struct command 
 {
 	fprintf(stream, "Usage: %s COMMAND [ARGUMENTS]\n\n", path);
 	for (const struct command *command = commands; command->name; command++)
-		fprintf(stream, "  %-10s %s\n", command->name, command->summary);
+		if (command->summary)
+			fprintf(stream, "  %-10s %s\n", command->name, command->summary);
 	fprintf(stream, "\n`%s COMMAND --help` has the options and an example.\n\n", path);
 	for (const struct command *command = commands; command->name; command++)
 		if (command->example)
@@ -40,7 +41,8 @@ int dispatch(const char *path, const struct command *commands, int argc, char **
 	for (const struct command *command = commands; command->name; command++) {
 		if (!strcmp(command->name, argv[1]))
 			return command->main(argc - 1, argv + 1);
-		nearest_offer(&nearest, command->name);
+		if (command->summary)
+			nearest_offer(&nearest, command->name);
 	}
 	return complain(EXIT_USAGE, "unknown command \"%.80s\"; did you mean `%s %s`?", argv[1],
 			path, nearest.best);

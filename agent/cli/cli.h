@@ -19,7 +19,7 @@ enum {
 struct command {
 	const char *name;
 	int (*main)(int argc, char **argv);
-	const char *summary;
+	const char *summary; /* NULL for one that only pinfold runs */
 	const char *example; /* for the list of commands, which needs at least one */
 };
 
@@ -45,6 +45,8 @@ int command_watch(int argc, char **argv);
 int command_requests(int argc, char **argv);
 int command_approve(int argc, char **argv);
 int command_reject(int argc, char **argv);
+int command_mcp(int argc, char **argv);
+int command_builtin(int argc, char **argv);
 int command_revoke(int argc, char **argv);
 int command_tool(int argc, char **argv);
 

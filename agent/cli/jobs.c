@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "builtin/manifests.h"
 #include "cli/run.h"
 #include "policy/layer.h"
+#include "tool/infer.h"
 
 /* For a file that pinfold itself has put in the command. */
 static void let_run(struct policy *policy, const char *path)
@@ -47,7 +49,7 @@ static int prepare(struct setup *setup, const struct caller *caller, const struc
 	const struct run_options *given = caller->owner;
 	struct context *context = &setup->context;
 
-	setup->policy = *job->action->policy;
+	SWAP(setup->policy, *(struct policy *)job->action->policy);
 	setup->options = (struct run_options){ .labels = job->labels,
 					       .highest = given->highest,
 					       .lowest = given->lowest,
@@ -73,18 +75,43 @@ static int prepare(struct setup *setup, const struct caller *caller, const struc
 	    (caller->ceiling &&
 	     policy_apply_ceiling(&setup->policy, caller->ceiling, &setup->error) < 0))
 		return -EINVAL;
-	return run_prepare_loaded(setup);
+	return builtin_grant(&setup->policy, job->tool, caller, &setup->error);
 }
 
 json_t *confine_job(const struct caller *caller, const struct job *job)
 {
 	static struct setup setup;
 	struct launch launch = { &setup.plan, .tool = job->tool->id, .events = -1 };
-	int status = prepare(&setup, caller, job) < 0 ? EXIT_REFUSED : run_launch(&setup, &launch);
+	int status = prepare(&setup, caller, job) < 0 || run_prepare_loaded(&setup) < 0
+			     ? EXIT_REFUSED
+			     : run_launch(&setup, &launch);
 	/* A tool can exit with these statuses too, but then pinfold has nothing to complain of. */
 	bool started = !*setup.error.text || status < EXIT_REFUSED || status > EXIT_NOT_FOUND;
 
 	agent_dismiss(&setup.embedded);
 	return json_pack("{si sb so sO*}", "status", status, "started", started, "problem",
 			 json_text(setup.error.text), "report", setup.report);
+}
+
+void explain_failure(const struct caller *caller, const struct manifest *tool, json_t *result)
+{
+	static struct setup setup;
+	const json_t *error = json_object_get(result, "error");
+	json_t *denials = json_object_get(result, "denials");
+	struct job job = { "000000000000", tool, &tool->run, .own_files = &(strings){ 0 },
+			   .undo = -1 };
+	struct caller as_called = *caller;
+	AUTO_FREE char *complaints = NULL;
+
+	if (strcmp(json_get_text(error, "code") ?: "", "failed") != 0 || json_array_size(denials))
+		return;
+	if (!tool->path && !caller->ceiling)
+		as_called.ceiling = caller->builtin_ceiling;
+	if (prepare(&setup, &as_called, &job) < 0 ||
+	    context_apply_policy(&setup.context, &setup.policy, &setup.error) < 0 ||
+	    setup_compile(&setup, FOR_EXPLAINING) < 0)
+		return;
+	complaints = format_text("%s\n%s", json_get_text(error, "stderr") ?: "",
+				 json_get_text(error, "stdout") ?: "");
+	infer_denials(denials, &setup.rules, caller->directory, complaints);
 }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/cli.h"
+#include "cli/jobs.h"
 #include "cli/tool.h"
 #include "cli/toolbox.h"
 #include "policy/source.h"
@@ -76,11 +77,6 @@ static json_t *read_input(const char *given, struct error *error)
 	return input;
 }
 
-static void tell_of_wait(const struct caller *caller, const char *request)
-{
-	complain(0, "waiting for an approver to run `pinfold approve %s`", request);
-}
-
 static void collect(json_t *outcome, void *list)
 {
 	json_array_append_new(list, outcome);
@@ -112,8 +108,6 @@ static json_t *perform(struct toolbox *box, const struct given *given)
 
 	if (!input)
 		return call_refusal(tool ? "invalid-input" : "unknown-tool", error->text);
-	if (!box->setup.options.quiet)
-		box->caller.waiting = tell_of_wait;
 	return call_perform(&box->caller,
 			    &(struct call){ tool, input, VALUE(given, OPTION_REQUEST_ID),
 					    VALUE(given, OPTION_AGAIN) != NULL });
@@ -151,6 +145,11 @@ int command_tool_call(int argc, char **argv)
 	code = json_get_text(json_object_get(result, "error"), "code");
 	if (code && strcmp(code, "cancelled") != 0 && VALUE(&given, OPTION_ROLLBACK))
 		roll_back(&box.caller, result);
+	if (code && !strcmp(code, "failed"))
+		explain_failure(
+			&box.caller,
+			catalogue_find(&box.catalogue, options->operands[0], &box.setup.error),
+			result);
 	print_json(json_incref(result));
 	if (!code)
 		return 0;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "builtin/manifests.h"
 #include "cli/cli.h"
 #include "cli/jobs.h"
 #include "policy/layer.h"
@@ -12,7 +13,8 @@
 
 enum {
 	OPTION_TOOLS = 2000,
-	OPTION_PRINCIPAL
+	OPTION_PRINCIPAL,
+	OPTION_ALLOW_PROGRAM
 };
 
 static int take_option(void *owner, int option, const char *value, struct error *error)
@@ -23,6 +25,10 @@ static int take_option(void *owner, int option, const char *value, struct error 
 		vec_push(&box->directories, copy_text(value));
 	else if (option == OPTION_PRINCIPAL)
 		box->caller.principal = value;
+	else if (option == OPTION_ALLOW_PROGRAM)
+		return builtin_add_program(&box->caller.programs, value, error) < 0
+			       ? fail_within(error, -EINVAL, "--allow-program")
+			       : 0;
 	else
 		return box->extra->take(box->extra->owner, option, value, error);
 	return 0;
@@ -41,6 +47,7 @@ int toolbox_parse(struct toolbox *box, int argc, char **argv, const struct extra
 	struct option known[MAX_EXTRA_OPTIONS + 1] = {
 		{ "tools", required_argument, NULL, OPTION_TOOLS },
 		{ "principal", required_argument, NULL, OPTION_PRINCIPAL },
+		{ "allow-program", required_argument, NULL, OPTION_ALLOW_PROGRAM },
 	};
 	struct extra_options all = { known, extra ? extra->letters : "", take_option, box, true };
 	struct setup *setup = &box->setup;
@@ -63,6 +70,7 @@ void toolbox_print_help(void)
 {
 	puts("      --tools DIR             also read the *.tool.json files there; repeatable\n"
 	     "      --principal ID          which of this user's principals calls\n"
+	     "      --allow-program NAME    let the shell tools start this too; a name or a path\n"
 	     "      --workspace DIR         where tools start; default: as for `pinfold run`\n"
 	     "      --label KEY=VALUE       put this in every record\n"
 	     "  -p, --policy NAME|FILE      a ceiling that no tool, check or compensation exceeds.\n"
@@ -118,11 +126,16 @@ static int load_ceiling(struct setup *setup)
 	return 0;
 }
 
+static void tell_of_wait(const struct caller *caller, const char *request)
+{
+	complain(0, "waiting for an approver to run `pinfold approve %s`", request);
+}
+
 int toolbox_open(struct toolbox *box)
 {
 	struct setup *setup = &box->setup;
 	const struct context *context = &setup->context;
-	json_auto_t *built_in = NULL;
+	json_auto_t *built_in = builtin_manifests();
 
 	if (load_ceiling(setup) < 0)
 		return -EINVAL;
@@ -135,7 +148,9 @@ int toolbox_open(struct toolbox *box)
 		.ceiling = names_a_ceiling(&setup->options) ? &setup->policy : NULL,
 		.builtin_ceiling = &setup->policy,
 		.labels = setup->options.labels,
+		.programs = box->caller.programs,
 		.launch = confine_job,
+		.waiting = setup->options.quiet ? NULL : tell_of_wait,
 		.owner = &setup->options,
 	};
 	return catalogue_load(&box->catalogue, built_in, &box->directories, context->caller.home,
@@ -146,5 +161,6 @@ void toolbox_free(struct toolbox *box)
 {
 	catalogue_free(&box->catalogue);
 	strings_free(&box->directories);
+	strings_free(&box->caller.programs);
 	setup_free(&box->setup);
 }

@@ -16,7 +16,7 @@ struct toolbox {
 
 /*
  * Takes --tools, --principal, and those options of `run` that shape a ceiling or choose a level.
- * `extra` may be NULL, and can have six options. Operands may come before, or after, the options.
+ * `extra` may be NULL, and can have five options. Operands may come before, or after, the options.
  */
 int toolbox_parse(struct toolbox *box, int argc, char **argv, const struct extra_options *extra);
 void toolbox_print_help(void);

@@ -93,7 +93,6 @@ static void drop_call(struct mcp_session *session, struct mcp_call *call)
 	vec_remove(&session->calls, call);
 	json_decref(call->id);
 	json_decref(call->input);
-	json_decref(call->meta);
 	free(call);
 }
 
@@ -194,7 +193,7 @@ static json_t *list_tools(struct request *request)
 				 "Invalid cursor: the list has only one page");
 	tools = json_array();
 	vec_each(tool, &session->catalogue->tools)
-		if (!session->hooks->offers || session->hooks->offers(session->owner, tool))
+		if (!json_object_get(session->unlisted, tool->id))
 			json_array_append_new(tools, mcp_describe_tool(tool, request->revision));
 	return complete_cacheable(request, json_pack("{so}", "tools", tools));
 }
@@ -217,7 +216,6 @@ static json_t *queue_call(struct request *request, const struct manifest *tool)
 		.id = json_incref(request->id),
 		.tool = tool,
 		.input = json_is_object(input) ? json_incref(input) : json_object(),
-		.meta = json_incref(json_object_get(request->params, "_meta")),
 		.revision = request->revision,
 		.batch = request->batch,
 	};
@@ -328,7 +326,7 @@ static void handle(struct mcp_session *session, struct mcp_batch *batch, json_t 
 	/* The server asks nothing. To answer a stray response could start an endless exchange. */
 	if (!name && (json_object_get(message, "result") || json_object_get(message, "error")))
 		return;
-	if (defect)
+	if (defect || !name)
 		response =
 			rpc_error(request.id, RPC_INVALID_REQUEST, "Invalid request: %s", defect);
 	else if (request.id)

@@ -19,7 +19,6 @@ struct mcp_call {
 	json_t *id;
 	const struct manifest *tool;
 	json_t *input;
-	json_t *meta; /* the request's, or NULL */
 	enum mcp_revision revision;
 	struct mcp_batch *batch;
 	bool started;
@@ -35,8 +34,6 @@ struct mcp_hooks {
 	int (*start)(void *owner, struct mcp_call *call);
 	/* Asks a started call to end. mcp_finish() is still due. */
 	void (*stop)(void *owner, struct mcp_call *call);
-	/* Whether a tool is worth showing. The gate still decides on each call. NULL shows all. */
-	bool (*offers)(void *owner, const struct manifest *tool);
 };
 
 struct mcp_session {
@@ -46,6 +43,7 @@ struct mcp_session {
 	const char *version;
 	const char *instructions;
 	size_t max_running;
+	const json_t *unlisted; /* its keys are tools that the gate would refuse; may be NULL */
 
 	struct rpc_reader reader;
 	bool initialized;

@@ -55,11 +55,38 @@ static json_t *annotations(const struct manifest *tool)
 			 "openWorldHint", reaches_outside(tool->run.policy));
 }
 
+static bool borrows_request_id(const struct manifest *tool)
+{
+	return tool->idempotency == IDEMPOTENCY_REQUEST_ID &&
+	       !json_object_get(json_object_get(tool->input_schema, "properties"), MCP_REQUEST_ID);
+}
+
+static void ask_for_request_id(json_t *schema)
+{
+	json_object_update_missing_new(schema, json_pack("{s{} s[]}", "properties", "required"));
+	json_object_set_new(
+		json_object_get(schema, "properties"), MCP_REQUEST_ID,
+		json_pack("{ss ss}", "type", "string", "description",
+			  "A new, unique value for each action. Use the same one to retry it."));
+	json_array_append_new(json_object_get(schema, "required"), json_string(MCP_REQUEST_ID));
+}
+
+json_t *mcp_tool_input(const struct manifest *tool, json_t *arguments)
+{
+	json_t *input = json_copy(arguments);
+
+	if (borrows_request_id(tool))
+		json_object_del(input, MCP_REQUEST_ID);
+	return input;
+}
+
 json_t *mcp_describe_tool(const struct manifest *tool, enum mcp_revision revision)
 {
 	json_t *input = portable_schema(tool->input_schema), *described;
 
 	json_object_set_new(input, "type", json_string("object"));
+	if (borrows_request_id(tool))
+		ask_for_request_id(input);
 	described = must(json_pack("{ss ss* ss so}", "name", tool->id, "title",
 				   revision >= MCP_STRUCTURED ? tool->title : NULL, "description",
 				   tool->description, "inputSchema", input));
@@ -102,7 +129,8 @@ static void write_denial(FILE *notes, const json_t *denial)
 		fprintf(notes, " %s", entry);
 	if (!strcmp(key, RULE_DEFAULT))
 		fputs(" (nothing in the policy allows it)", notes);
-	fputc('\n', notes);
+	fputs(json_get_bool(denial, "inferred") ? ", inferred from the tool's error\n" : "\n",
+	      notes);
 }
 
 static void write_denials(FILE *notes, const json_t *denials)
@@ -188,7 +216,7 @@ json_t *mcp_call_result(const struct manifest *tool, const json_t *outcome,
 		json_object_set_new(details, "error",
 				    JSON_MEMBERS(error, "code", "message", "status"));
 	result = must(json_pack("{so sb s{so}}", "content", content, "isError", !success, "_meta",
-				MCP_META "result", details));
+				"pinfold/result", details));
 	if (success && data &&
 	    (shows_output_schema(tool, revision) ||
 	     (tool->json_output &&

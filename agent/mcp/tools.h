@@ -4,10 +4,13 @@
 #include "mcp/revision.h"
 #include "tool/manifest.h"
 
-/* What starts pinfold's own keys in `_meta`. */
-#define MCP_META "pinfold/"
+/* MCP has no id that outlasts a retry, so a tool that needs one gets this further argument. */
+#define MCP_REQUEST_ID "requestId"
 
 json_t *mcp_describe_tool(const struct manifest *tool, enum mcp_revision revision);
+
+/* Returns the arguments as the tool is to get them. */
+json_t *mcp_tool_input(const struct manifest *tool, json_t *arguments);
 
 /* `outcome` is what call_perform() returned. */
 json_t *mcp_call_result(const struct manifest *tool, const json_t *outcome,

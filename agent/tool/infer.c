@@ -1,0 +1,181 @@
+/* Knows how the C library, the shell, Python, Node.js and curl word a refusal, in English. */
+#include "tool/infer.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define MAX_INFERRED 20
+#define MAX_LINES_JUDGED 200
+
+struct inference {
+	json_t *denials;
+	const struct rules *rules;
+	const char *directory;
+};
+
+/* Returns whether it is a denial. */
+static bool note(const struct inference *inference, enum operation operation, const char *target,
+		 struct verdict verdict)
+{
+	json_auto_t *denial = NULL;
+	const json_t *earlier;
+	size_t index;
+
+	if (verdict.allowed)
+		return false;
+	denial = json_pack("{ss so s{ss so*} sb}", "operation", operation_names[operation],
+			   "target", json_text(target), "rule", "key", verdict.cause.key, "entry",
+			   verdict.cause.entry ? json_text(verdict.cause.entry) : NULL, "inferred",
+			   true);
+	json_array_foreach(inference->denials, index, earlier)
+		if (json_equal(earlier, denial))
+			return true;
+	if (json_array_size(inference->denials) < MAX_INFERRED)
+		json_array_append(inference->denials, denial);
+	return true;
+}
+
+static bool try_path(const struct inference *inference, enum operation operation,
+		     const char *directory, const char *name)
+{
+	AUTO_FREE char *absolute = path_join(directory, name), *path = NULL;
+	struct stat status;
+
+	path = path_resolve(absolute,
+			    &(struct resolving){ .keep_last = operation == OP_FILE_DELETE });
+	if (!path)
+		return false;
+	if (lstat(path, &status) < 0) {
+		if (operation != OP_FILE_WRITE)
+			return false;
+		operation = OP_FILE_CREATE;
+	} else if (operation == OP_PROCESS_EXEC &&
+		   !(S_ISREG(status.st_mode) && status.st_mode & S_IXUSR)) {
+		return false;
+	}
+	return note(inference, operation, path,
+		    rules_judge_path(inference->rules, operation, 0, path, NULL));
+}
+
+static bool try_program(const struct inference *inference, const char *name)
+{
+	AUTO_FREE char *search = copy_text(getenv("PATH") ?: "");
+
+	if (strchr(name, '/'))
+		return try_path(inference, OP_PROCESS_EXEC, inference->directory, name);
+	for (char *rest = search, *directory; (directory = strsep(&rest, ":"));)
+		if (*directory == '/' && try_path(inference, OP_PROCESS_EXEC, directory, name))
+			return true;
+	return false;
+}
+
+/* The last name in quotes, or else what stands before the reason, less a "cannot VERB". */
+static char *subject_of(const char *line, const char *reason)
+{
+	const char *end = strrchr(line, '\''),
+		   *start = end ? memrchr(line, '\'', end - line) : NULL;
+
+	if (start)
+		return must(strndup(start + 1, (size_t)(end - start - 1)));
+	start = strstr(line, "‘");
+	end = start ? strstr(start, "’") : NULL;
+	if (end)
+		return must(strndup(start + strlen("‘"), (size_t)(end - start) - strlen("‘")));
+	end = reason - line < 2 ? line : reason - 2;
+	start = line;
+	for (const char *colon; (colon = strstr(start, ": ")) && colon < end;)
+		start = colon + 2;
+	if (starts_with(start, "cannot ") && strchr(start + strlen("cannot "), ' '))
+		start = strchr(start + strlen("cannot "), ' ') + 1;
+	return must(strndup(start, start < end ? (size_t)(end - start) : 0));
+}
+
+static void judge_file(const struct inference *inference, const char *line, const char *reason,
+		       bool changes)
+{
+	AUTO_FREE char *name = subject_of(line, reason);
+	const char *directory = inference->directory;
+
+	if (!*name)
+		return;
+	if (strstr(line, "cannot remove") || strstr(line, "cannot delete"))
+		try_path(inference, OP_FILE_DELETE, directory, name);
+	else if (changes || strstr(line, "cannot create") || strstr(line, "cannot write") ||
+		 (!try_path(inference, OP_FILE_READ, directory, name) &&
+		  !try_program(inference, name)))
+		try_path(inference, OP_FILE_WRITE, directory, name);
+}
+
+static void judge_access(const struct inference *inference, const char *line, const char *reason)
+{
+	judge_file(inference, line, reason, false);
+}
+
+static void judge_change(const struct inference *inference, const char *line, const char *reason)
+{
+	judge_file(inference, line, reason, true);
+}
+
+static void judge_name(const struct inference *inference, const char *line, const char *reason)
+{
+	struct domain domain;
+	struct error ignored;
+
+	if (domain_parse(strchr(reason, ':') + 2, &domain, &ignored) == 0)
+		note(inference, OP_NET_RESOLVE, domain.name,
+		     rules_judge_domain(inference->rules, domain.name, 0));
+}
+
+static void judge_connection(const struct inference *inference, const char *line,
+			     const char *reason)
+{
+	char host[256], port[6];
+	AUTO_FREE char *target = NULL;
+	struct domain domain;
+	struct error ignored;
+	struct range range;
+
+	if (sscanf(reason, "Failed to connect to %255s port %5[0-9]", host, port) != 2)
+		return;
+	target = format_text(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+	if (range_parse(target, &range, &ignored) == 0)
+		note(inference, OP_NET_CONNECT, target,
+		     rules_judge_endpoint(inference->rules, OP_NET_CONNECT, range.endpoint));
+	else if (domain_parse(target, &domain, &ignored) == 0)
+		note(inference, OP_NET_CONNECT, target,
+		     rules_judge_domain(inference->rules, domain.name, domain.port));
+}
+
+static const struct {
+	const char *reason;
+	void (*judge)(const struct inference *inference, const char *line, const char *reason);
+} complaints[] = {
+	{ "Permission denied", judge_access },	       { "Read-only file system", judge_change },
+	{ "Device or resource busy", judge_change },   { "Could not resolve host: ", judge_name },
+	{ "Failed to connect to ", judge_connection },
+};
+
+void infer_denials(json_t *denials, const struct rules *rules, const char *directory,
+		   const char *text)
+{
+	const struct inference inference = { denials, rules, directory };
+	AUTO_FREE char *lines = copy_text(text);
+	size_t judged = 0;
+
+	for (char *rest = lines, *line; judged < MAX_LINES_JUDGED && (line = strsep(&rest, "\n"));)
+		for (size_t i = 0; i < ARRAY_SIZE(complaints) && strlen(line) < PATH_MAX; i++) {
+			const char *reason = strcasestr(line, complaints[i].reason);
+
+			if (!reason)
+				continue;
+			complaints[i].judge(&inference, line, reason);
+			judged++;
+			break;
+		}
+}

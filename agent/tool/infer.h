@@ -1,0 +1,11 @@
+/* At `rootless` the kernel reports no denial, so a failed tool's own complaints have to tell. */
+#pragma once
+
+#include "policy/rules.h"
+
+/*
+ * Adds to `denials` each path and host that `text` complains of and that `rules` do refuse, marked
+ * as inferred. The text is the tool's, so these are for its caller and never for the log.
+ */
+void infer_denials(json_t *denials, const struct rules *rules, const char *directory,
+		   const char *text);

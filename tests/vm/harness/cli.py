@@ -25,7 +25,8 @@ GUESTS = {
 }
 
 USAGE = """\
-%(prog)s [--cpus N] [--timeout SECONDS] [--share DIR] GUEST -- COMMAND...
+%(prog)s [--cpus N] [--timeout SECONDS] [--share DIR] [--count]
+            GUEST -- COMMAND...
        %(prog)s --prepare"""
 
 DESCRIPTION = f"""\
@@ -83,7 +84,8 @@ def _parse(argv: list[str]) -> Job | None:
     share = args.share.resolve() if args.share else None
     if share and (not share.is_dir() or share == Path("/")):
         parser.error(f"--share: {share} is not a directory below /")
-    return Job(GUESTS[args.guest], command, args.cpus, args.timeout, share)
+    cpus = 1 if args.count else args.cpus
+    return Job(GUESTS[args.guest], command, cpus, args.timeout, share, args.count)
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -99,5 +101,6 @@ def _make_parser() -> argparse.ArgumentParser:
         help="limit for the boot and the command together; default: %(default)s",
     )
     add("--share", type=Path, metavar="DIR", help="mount DIR writable at its own path")
+    add("--count", action="store_true", help="one CPU; a nanosecond is an instruction")
     add("--prepare", action="store_true", help="only fetch or update the kernels")
     return parser

@@ -15,6 +15,9 @@ MEMORY = "3G"
 # does a translation cache above the default 1 GiB.
 TCG = ("-accel", "tcg,thread=single", "-cpu", "max")
 KVM = ("-accel", "kvm", "-cpu", "host")
+# The guest's clock moves by a nanosecond for each instruction, and with the host's
+# while the guest is idle.
+COUNTING = (*TCG, "-icount", "shift=0")
 
 KERNEL_OPTIONS = (
     "console=ttyS0",
@@ -47,6 +50,7 @@ def qemu_command(
     initramfs: Path,
     kernel_options: Sequence[str],
     cpus: int,
+    counting: bool,
     exports: Sequence[Export],
     console: Path,
 ) -> list[str | Path]:
@@ -54,7 +58,7 @@ def qemu_command(
     accelerator = KVM if os.environ.get("PINFOLD_KVM") == "1" else TCG
     return tool_command(
         "qemu-system-x86_64",
-        *accelerator,
+        *(COUNTING if counting else accelerator),
         *("-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-nic", "none"),
         *("-smp", str(cpus), "-m", MEMORY),

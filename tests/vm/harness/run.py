@@ -34,6 +34,7 @@ class Job:
     cpus: int
     timeout: float
     share: Path | None
+    counting: bool
 
 
 def run_job(job: Job) -> int:
@@ -83,6 +84,7 @@ def _build_machine(
         initramfs=build_initramfs(results.parent, kernel, settings, job.command),
         kernel_options=job.guest.kernel_options,
         cpus=job.cpus,
+        counting=job.counting,
         exports=exports,
         console=log,
     )

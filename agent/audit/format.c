@@ -1,11 +1,11 @@
 /* Frames and hashes lines, and converts times. */
 #include "audit/format.h"
 
-#include <inttypes.h>
 #include <sodium.h>
 #include <string.h>
 #include <time.h>
 
+#include "base/compact.h"
 #include "base/json.h"
 #include "base/memory.h"
 
@@ -36,28 +36,37 @@ json_t *abridge_record(const json_t *record)
 	return abridged;
 }
 
-static char *frame(const struct link *link, const json_t *record)
+static void frame(struct buffer *lines, const struct link *link, const json_t *record)
 {
-	AUTO_FREE char *members = json_to_text(record, JSON_COMPACT | JSON_EMBED);
+	buffer_add_text(lines, LINE_START);
+	buffer_add_digits(lines, link->sequence + 1, 1);
+	buffer_add_text(lines, ",");
+	compact_add_members(lines, record);
+	BUFFER_ADD(lines, ",\"prev\":\"", link->hash, "\"}");
+}
 
-	return format_text(LINE_START "%" PRIu64 ",%s,\"prev\":\"%s\"}", link->sequence + 1,
-			   members, link->hash);
+void chain_onto(struct buffer *lines, struct link *link, const json_t *record)
+{
+	size_t start = lines->count;
+
+	frame(lines, link, record);
+	/* A line that no reader takes would let one client spoil the whole log's verdict. */
+	if (lines->count - start >= LOG_MAX_LINE) {
+		json_auto_t *abridged = abridge_record(record);
+
+		lines->count = start;
+		frame(lines, link, abridged);
+	}
+	link->sequence++;
+	hash_line(link->hash, lines->items + start, lines->count - start);
 }
 
 char *chain_record(struct link *link, const json_t *record)
 {
-	char *line = frame(link, record);
+	struct buffer line = { 0 };
 
-	/* A line that no reader takes would let one client spoil the whole log's verdict. */
-	if (strlen(line) >= LOG_MAX_LINE) {
-		json_auto_t *abridged = abridge_record(record);
-
-		free(line);
-		line = frame(link, abridged);
-	}
-	link->sequence++;
-	hash_line(link->hash, line, strlen(line));
-	return line;
+	chain_onto(&line, link, record);
+	return buffer_take(&line);
 }
 
 int64_t time_now(void)

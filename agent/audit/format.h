@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
+
 #define RECORD_VERSION 1
 #define LOG_MAX_LINE (16 << 20)
 
@@ -30,6 +32,7 @@ void hash_line(char hash[HASH_HEX + 1], const char *line, size_t length);
 
 /* The line, with no newline, that puts `record` after `link`; which then stands for that line. */
 char *chain_record(struct link *link, const json_t *record);
+void chain_onto(struct buffer *lines, struct link *link, const json_t *record);
 
 /* What stands in for a record that is too long to write or to send. */
 json_t *abridge_record(const json_t *record);

@@ -56,17 +56,15 @@ static void end_turn(struct turn *turn)
 
 static char *chain_records(struct link *link, const json_t *records)
 {
+	struct buffer lines = { 0 };
 	const json_t *record;
-	size_t index, size;
-	char *text;
-	FILE *stream = must(open_memstream(&text, &size));
+	size_t index;
 
 	json_array_foreach(records, index, record) {
-		AUTO_FREE char *line = chain_record(link, record);
-
-		fprintf(stream, "%s\n", line);
+		chain_onto(&lines, link, record);
+		buffer_add_text(&lines, "\n");
 	}
-	return must(fclose(stream) == 0 ? text : NULL);
+	return buffer_take(&lines);
 }
 
 static int put_records(struct turn *turn, const json_t *records, char **lines)

@@ -58,6 +58,8 @@ json_t *record_timestamp(int64_t time);
 
 /* `common` has the members that all of a sandbox's records share. `time` is as in a denial. */
 json_t *record_new(enum record_type type, json_t *common, uint64_t time);
+
+/* Records share members, so replace a member rather than change it. */
 json_t *record_from_denial(const struct denial *denial, json_t *common);
 
 /* Whether a path is, or is in, a well-known store of secrets. */

@@ -16,9 +16,16 @@
 
 struct session *agent_find_key(const struct agent *agent, uint64_t key)
 {
-	vec_each(session, &agent->sessions)
-		if ((*session)->key == key)
-			return *session;
+	static size_t last_found; /* one sandbox's events come in runs */
+
+	for (size_t i = 0; i < agent->sessions.count; i++) {
+		size_t at = (last_found + i) % agent->sessions.count;
+
+		if (agent->sessions.items[at]->key == key) {
+			last_found = at;
+			return agent->sessions.items[at];
+		}
+	}
 	return NULL;
 }
 

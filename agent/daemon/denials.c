@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "daemon/calls.h"
@@ -38,7 +39,8 @@ char *event_path(const struct event *event, enum event_part part)
 		const char *previous_end = memrchr(start, '\0', (size_t)(end - start - 1));
 		const char *name = previous_end ? previous_end + 1 : start;
 
-		out += *name ? sprintf(out, "%s%s", *name == '/' ? "" : "/", name) : 0;
+		if (*name)
+			out = stpcpy(stpcpy(out, *name == '/' ? "" : "/"), name);
 		end = name;
 	}
 	if (out == path)
@@ -51,20 +53,44 @@ char *event_abstract_name(const struct event *event)
 	return format_text("@%.*s", event->lengths[PART_TARGET], part_start(event, PART_TARGET));
 }
 
-json_t *event_process(const struct event *event)
+static json_t *describe_process(const struct event *event)
 {
 	AUTO_FREE char *exe = event_path(event, PART_EXE),
 		       *comm = must(strndup(event->comm, sizeof(event->comm)));
-	json_t *process;
-
-	if (event->flags & EVENT_NO_PROCESS)
-		return NULL;
-	process = json_pack("{sI sI sI so}", "pid", (json_int_t)event->pid, "ppid",
-			    (json_int_t)event->ppid, "uid", (json_int_t)event->uid, "comm",
-			    json_text(comm));
+	json_t *process = json_pack("{sI sI sI so}", "pid", (json_int_t)event->pid, "ppid",
+				    (json_int_t)event->ppid, "uid", (json_int_t)event->uid, "comm",
+				    json_text(comm));
 
 	json_set_bytes(process, "exe", exe);
 	return process;
+}
+
+static bool have_same_process(const struct event *a, const char *exe_of_a, const struct event *b)
+{
+	return a->pid == b->pid && a->ppid == b->ppid && a->uid == b->uid &&
+	       !memcmp(a->comm, b->comm, sizeof(a->comm)) &&
+	       is_partial(a, PART_EXE) == is_partial(b, PART_EXE) &&
+	       a->lengths[PART_EXE] == b->lengths[PART_EXE] &&
+	       !memcmp(exe_of_a, part_start(b, PART_EXE), a->lengths[PART_EXE]);
+}
+
+/* The events of one process come in runs, which share one description. */
+json_t *event_process(const struct event *event)
+{
+	static struct buffer last_exe;
+	static struct event last;
+	static json_t *process;
+
+	if (event->flags & EVENT_NO_PROCESS)
+		return NULL;
+	if (!process || !have_same_process(&last, last_exe.items, event)) {
+		json_decref(process);
+		process = describe_process(event);
+		last = *event;
+		last_exe.count = 0;
+		buffer_add(&last_exe, part_start(event, PART_EXE), event->lengths[PART_EXE]);
+	}
+	return json_incref(process);
 }
 
 /* An event that went through is judged by the rules that are only observed. */
@@ -213,6 +239,11 @@ bool denial_as_audited(const struct session *session, struct denial *denial)
 		return false;
 	denial->type = RECORD_PERMISSION_CHECK;
 	return true;
+}
+
+bool denial_looks_at_files(const struct event *event)
+{
+	return event->subject != SUBJECT_PATH || event->operation == OP_FILE_CREATE;
 }
 
 bool denial_from_event(const struct session *session, const struct event *event,

@@ -25,3 +25,6 @@ char *event_abstract_name(const struct event *event);
 bool denial_judge_paths(const struct session *session, struct denial *denial, unsigned int details);
 
 char *describe_socket(unsigned int family, unsigned int type, unsigned int protocol);
+
+/* Whether denial_from_event() may look at the filesystem. */
+bool denial_looks_at_files(const struct event *event);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/json.h"
 
 void journal_init(struct journal *journal, struct log *log, json_t *common,
@@ -50,17 +51,19 @@ static void count_more(json_t *counted, uint64_t times)
 /* Returns the entry that counts denials like this one, or NULL if there are too many kinds. */
 static json_t *tally(struct journal *journal, const struct denial *denial, json_t *record)
 {
-	AUTO_FREE char *key = format_text("%d %s", denial->operation,
-					  denial->limit ?: json_get_text(record, "target"));
-	json_t *entry = json_object_get(journal->distinct, key);
+	AUTO_BUFFER struct buffer key = { 0 };
+	json_t *entry;
 
+	buffer_add_number(&key, denial->operation);
+	BUFFER_ADD(&key, " ", denial->limit ?: json_get_text(record, "target"));
+	entry = json_object_get(journal->distinct, buffer_text(&key));
 	count_more(entry, 1);
 	if (entry ||
 	    (!denial->limit && json_object_size(journal->distinct) >= JOURNAL_MAX_DISTINCT))
 		return entry;
 	entry = json_copy(record);
 	json_object_set_new(entry, "atDestination", json_boolean(denial->at_destination));
-	json_object_set_new(journal->distinct, key, entry);
+	json_object_set_new(journal->distinct, buffer_text(&key), entry);
 	return entry;
 }
 

@@ -24,8 +24,8 @@ static void add(struct session *session, const struct denial *denial)
 
 /* Some paths are resolved after the fact, and a tool is to learn no more by that than it could see.
  */
-static bool read_event(const struct session *session, const struct event *event,
-		       struct denial *denial)
+static bool read_as_owner(const struct session *session, const struct event *event,
+			  struct denial *denial)
 {
 	BORROWED struct file_rights before =
 		borrow_file_rights(session->owner, (gid_t)json_get_integer(session->note, "gid"));
@@ -44,7 +44,8 @@ static int add_records(struct session *session, const struct event *event)
 		mark_place(session);
 		return 1;
 	}
-	if (read_event(session, event, &denial)) {
+	if (denial_looks_at_files(event) ? read_as_owner(session, event, &denial)
+					 : denial_from_event(session, event, &denial)) {
 		grant_on_denial(session, &denial);
 		add(session, &denial);
 		count++;

@@ -12,7 +12,7 @@
 
 #define MAX_ASKERS 1024
 #define DATAGRAM_HOLD_MS 3000
-#define MAX_BATCHES 32 /* of events: enough to empty the ring buffer */
+#define MAX_BATCHES 512 /* of events: enough to empty the ring buffer */
 
 const struct resolver_file resolver_files[RESOLVER_FILE_COUNT] = {
 	[RESOLVER_RESOLVCONF] = { "resolvConf", "/etc/resolv.conf", 64 << 10 },

@@ -9,7 +9,8 @@
 #include "base/path.h"
 #include "kernel/internal.h"
 
-#define EVENT_BATCH 4096
+/* The records of this many still fit the processor's cache. */
+#define EVENT_BATCH 256
 
 int ring_open(struct ring *ring, int map, size_t size)
 {

@@ -1,4 +1,5 @@
 /* Untrusted bytes on their way to a terminal, a shell or JSON. */
+#include "base/compact.h"
 #include "base/text.h"
 #include "unit.h"
 
@@ -83,12 +84,36 @@ static void suggests_the_nearest_word(void **state)
 	}
 }
 
+static void check_compact(const json_t *value)
+{
+	AUTO_FREE char *expected = json_to_text(value, JSON_COMPACT);
+	struct buffer text = { 0 };
+
+	compact_add(&text, value);
+	check_text(buffer_take(&text), expected);
+}
+
+static void compact_json_is_what_jansson_writes(void **state)
+{
+	json_auto_t *nested =
+		json_of("{'a': [], 'b': {}, '': [1, -9223372036854775808, 0.5, true, false, null], "
+			"'k\\n\\u202e': {'x': [{'y': 'é/\\u0085'}, '']}}");
+
+	check_compact(nested);
+	for (int byte = 1; byte < 256; byte++) {
+		json_auto_t *text = json_text((char[]){ 'a', (char)byte, 'z', '\0' });
+
+		check_compact(text);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(escapes_for_terminals_and_shells),
 		cmocka_unit_test(json_keeps_exact_bytes),
 		cmocka_unit_test(any_two_bytes_survive_json_and_print_safely),
+		cmocka_unit_test(compact_json_is_what_jansson_writes),
 		cmocka_unit_test(suggests_the_nearest_word),
 	};
 

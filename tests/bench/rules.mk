@@ -7,7 +7,7 @@ PYTHON_FILES += $(BENCH_PYTHON)
 .PHONY: bench bench-programs lint-bench
 
 bench: ## Measure pinfold beside its peers; BENCH='--size 0.1 startup' runs a part
-	$(Q)$(NEED) build bench
+	$(Q)$(NEED) build bench vm
 	$(Q)$(SUBMAKE) bench-programs
 	$(Q)tests/bench/run $(BENCH)
 

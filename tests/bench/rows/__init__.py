@@ -4,13 +4,26 @@ from collections.abc import Callable
 
 from figures import Figure
 from lab import Lab
-from rows import audit, build, git, rules, sandboxes, startup, tcp, trace
+from rows import (
+    audit,
+    build,
+    denials,
+    git,
+    opens,
+    rules,
+    sandboxes,
+    startup,
+    tcp,
+    trace,
+)
 
 ROWS: dict[str, Callable[[Lab], list[Figure]]] = {
     "startup": startup.beside_bubblewrap,
     "embedded": startup.beside_firejail,
     "build": build.beside_bare,
     "git": git.beside_bare,
+    "opens": opens.count_instructions,
+    "denials": denials.flood,
     "tcp": tcp.beside_bare,
     "bandwidth": tcp.share_of_the_limit,
     "trace": trace.beside_strace,

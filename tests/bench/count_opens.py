@@ -1,0 +1,95 @@
+#!/usr/bin/python3 -B
+"""The guest's half of the row `opens`. Prints a label and a count for each case."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from lab import SYSTEM_PATH, Caller, Daemon, Lab, Settings, Words, check, wait_until
+
+RULES = 10_000
+SANDBOXES = 1000
+SCATTERED = 100
+
+
+def await_bare_kernel() -> None:
+    """The programs of the lab's first look at the host go some time after it."""
+    line, env = ["bpftool", "link"], {"PATH": SYSTEM_PATH}
+    wait_until(lambda: not subprocess.check_output(line, env=env), "no BPF links")
+    time.sleep(2)
+
+
+def make_files(caller: Caller, directories: list[str]) -> list[Path]:
+    files = [caller.workspace / name / "main.c" for name in directories]
+    for file in files:
+        file.parent.mkdir()
+        file.touch()
+        check(len(file.parents) == 6, f"{file} to be six levels deep")
+    return files
+
+
+def with_rules(lab: Lab, caller: Caller, count: int) -> Words:
+    """Each denies a name beside the file's, so that the automaton reads all of that."""
+    denied = [f"{caller.workspace}/src/main.c.{n}" for n in range(count)]
+    policy = {"extends": ["workspace"], "filesystem": {"deniedPaths": denied}}
+    file = lab.directory("policy") / "policy.json"
+    file.write_text(json.dumps({"version": 1} | policy))
+    Path(denied[-1]).touch()
+    options: Words = ["-p", file]
+    said = caller.attempt(caller.confined(["cat", denied[-1]], options))[1]
+    check("Permission denied" in said, f"the last rule to hold: {said}")
+    return options
+
+
+def add_sandboxes(lab: Lab, daemon: Daemon, count: int) -> None:
+    """Attached cgroups are sandboxes as any other to the hooks, and need no process."""
+    for number in range(count):
+        cgroup = Path(f"/sys/fs/cgroup/bench-{number}")
+        cgroup.mkdir()
+        lab.callback(cgroup.rmdir)
+        line = [lab.pinfold, "attach", "-q", "-p", "workspace", "--cgroup", cgroup]
+        line += ["--workspace", lab.root]
+        subprocess.run(line, env=daemon.env, stdout=subprocess.DEVNULL, check=True)
+    listing = subprocess.check_output([lab.pinfold, "ps", "--json"], env=daemon.env)
+    check(listing.count(b"\n") == count, f"{count} sandboxes")
+
+
+def measure(lab: Lab) -> dict[str, tuple[str, int]]:
+    check(lab.level == "lsm", f"level lsm, not {lab.level}")
+    plain, rules = lab.rootless(), lab.scaled(RULES, 100)
+    one = make_files(plain, ["src"])
+    many = make_files(plain, [f"d{n:02}" for n in range(SCATTERED)])
+
+    def count(caller: Caller, files: list[Path], options: Words | None = None) -> int:
+        line: Words = [lab.programs / "opens", *files]
+        if options is not None:
+            line = caller.confined(line, ["-q", "--read", lab.programs, *options])
+        return int(caller.output(line))
+
+    await_bare_kernel()
+    counts = {"bare": ("bare", count(plain, one))}
+    counts["bare scattered"] = ("bare", count(plain, many))
+    counts["rootless"] = ("", count(plain, one, []))
+    daemon = lab.enter_context(lab.daemon())
+    caller = lab.through(daemon)
+    caller.workspace = plain.workspace
+    counts["outside"] = ("", count(caller, one))
+    counts["inside"] = ("", count(caller, one, []))
+    counts["scattered"] = ("", count(caller, many, []))
+    for name, number in (("few rules", 10), ("many rules", rules)):
+        options = with_rules(lab, caller, number)
+        counts[name] = (f"{number:,}:", count(caller, one, options))
+    caller.check_enforced(4)
+    sandboxes = lab.scaled(SANDBOXES, 2)
+    add_sandboxes(lab, daemon, sandboxes - 1)
+    counts["many sandboxes"] = (f"{sandboxes:,}:", count(caller, one, []))
+    return counts
+
+
+if __name__ == "__main__":
+    check("PINFOLD_GUEST" in os.environ, "to run in a guest")
+    with Lab(Settings(float(sys.argv[1]), False)) as guest_lab:
+        print(json.dumps(measure(guest_lab)))

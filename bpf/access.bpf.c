@@ -6,15 +6,18 @@ static __always_inline bool has_destination(const struct access *access)
 	return access->operation == OP_FILE_RENAME || access->operation == OP_FILE_LINK;
 }
 
-static __noinline void report(__u64 key, const struct access *access, __u32 origin, __u32 refusal,
-			      __u32 restricted_at)
+/* `origin` is a source, with the event's flags above it. */
+__noinline int report_access(__u64 key, struct access *access, __u32 origin, __u32 refusal,
+			     __u32 restricted_at)
 {
+	struct draft *draft;
 	__u32 slot;
-	struct draft *draft =
-		draft_begin(&slot, key, SUBJECT_PATH, origin & 0xff, access->operation);
 
+	if (!access)
+		return 0;
+	draft = draft_begin(&slot, key, SUBJECT_PATH, origin & 0xff, access->operation);
 	if (!draft)
-		return;
+		return 0;
 	draft->event.details = access->details;
 	draft->event.flags = origin >> 8;
 	draft->event.path.refusal = refusal;
@@ -23,14 +26,13 @@ static __noinline void report(__u64 key, const struct access *access, __u32 orig
 	if (has_destination(access))
 		draft_add_path(slot, PART_DESTINATION, access->to.mount, access->to.dentry);
 	draft_submit(slot);
+	return origin >> 8 & EVENT_ALLOWED ? 0 : keep_pace();
 }
 
-/* Reports what something else has refused. */
-__noinline int access_report(__u64 key, struct access *access, __u32 source, __u32 flags)
+__noinline __u32 refuse_access(struct access *access, struct walk *path, struct walk *to)
 {
-	if (access)
-		report(key, access, source | flags << 8, REFUSAL_NONE, 0);
-	return 0;
+	return access && path && to ? refuse(access->operation, access->details, path, to)
+				    : REFUSAL_DEFAULT;
 }
 
 /* Owning /dev/null is no reason to be able to change its mode for everyone. */
@@ -76,12 +78,13 @@ __noinline int access_judge(__u64 key, struct access *access, __u32 watching)
 	if (!(flags & SANDBOX_UNLOADED) && !is_internal(&access->path) &&
 	    !walk_place(first_cell, &access->path, &path) &&
 	    !(has_destination(access) && walk_place(first_cell, &access->to, &to)))
-		refusal = refuse(access->operation, access->details, &path, &to);
+		refusal = refuse_access(access, &path, &to);
 	if (!refusal && !(flags & SANDBOX_OBSERVES) && access->operation == OP_FILE_METADATA &&
 	    is_shared_device(&access->path))
 		refusal = REFUSAL_DEFAULT;
 	if (refusal && !(access->details & DETAIL_QUIET))
-		report(key, access, SOURCE_BPF_LSM | (watching ? EVENT_ALLOWED << 8 : 0), refusal,
-		       refusal & REFUSAL_DESTINATION ? to.restricted_at : path.restricted_at);
+		report_access(
+			key, access, SOURCE_BPF_LSM | (watching ? EVENT_ALLOWED << 8 : 0), refusal,
+			refusal & REFUSAL_DESTINATION ? to.restricted_at : path.restricted_at);
 	return refusal;
 }

@@ -40,7 +40,7 @@ struct {
  */
 static __always_inline __u64 call_identity(void)
 {
-	return (READ(user_registers(), FIRST_ARGUMENT) << 16 | call_number()) + 1;
+	return (user_registers()->FIRST_ARGUMENT << 16 | call_number()) + 1;
 }
 
 __noinline int call_mark_reported(void)
@@ -173,26 +173,47 @@ __noinline int draft_add_argument(__u32 slot, __u32 index, __u32 directory, __u3
 	return draft_add_path(slot, part, base.mount, base.dentry);
 }
 
+static __always_inline struct draft *draft_call(__u32 *slot, __u64 key, __u32 source, __u32 error)
+{
+	struct draft *draft = draft_begin(slot, key, SUBJECT_CALL, source, OP_PROCESS_SYSCALL);
+	struct pt_regs *registers = user_registers();
+
+	if (!draft)
+		return NULL;
+	draft->event.call.number = call_number();
+	draft->event.call.error = error;
+#define COPY(index, name) draft->event.call.args[index] = registers->name;
+	COPY(0, FIRST_ARGUMENT)
+	OTHER_ARGUMENTS(COPY)
+	return draft;
+}
+
 __noinline int call_report(__u64 key, __u32 source, __u32 flags, __u32 error)
 {
-	struct pt_regs *registers = user_registers();
-	__u32 slot, number = call_number();
-	struct call_shape *shape = bpf_map_lookup_elem(&calls, &number);
-	struct draft *draft = draft_begin(&slot, key, SUBJECT_CALL, source, OP_PROCESS_SYSCALL);
+	__u32 slot;
+	struct draft *draft = draft_call(&slot, key, source, error);
+	struct call_shape *shape;
 
 	if (!draft)
 		return 0;
 	draft->event.flags = flags;
-	draft->event.call.number = number;
-	draft->event.call.error = error;
-#define COPY(index, name) draft->event.call.args[index] = READ(registers, name);
-	COPY(0, FIRST_ARGUMENT)
-	OTHER_ARGUMENTS(COPY)
+	shape = bpf_map_lookup_elem(&calls, &draft->event.call.number);
 	if (shape) {
 		draft_add_argument(slot, PART_TARGET, shape->directory[0], shape->name[0]);
 		draft_add_argument(slot, PART_DESTINATION, shape->directory[1], shape->name[1]);
 	}
-	return draft_submit(slot);
+	draft_submit(slot);
+	return flags & EVENT_ALLOWED ? 0 : keep_pace();
+}
+
+/* For a call that is refused whichever files it names. */
+__noinline int call_report_without_names(__u64 key, __u32 source, __u32 error)
+{
+	__u32 slot;
+
+	if (draft_call(&slot, key, source, error))
+		draft_submit(slot);
+	return keep_pace();
 }
 
 static __always_inline bool call_names_files(void)
@@ -258,8 +279,8 @@ static __always_inline void report_protection(__u64 key)
 	struct access access = { .operation = OP_PROCESS_EXEC, .details = DETAIL_MAPPING };
 	__u64 file = 0;
 
-	if (READ(user_registers(), THIRD_ARGUMENT) & PROT_EXEC)
-		bpf_find_vma(bpf_get_current_task_btf(), READ(user_registers(), FIRST_ARGUMENT),
+	if (user_registers()->THIRD_ARGUMENT & PROT_EXEC)
+		bpf_find_vma(bpf_get_current_task_btf(), user_registers()->FIRST_ARGUMENT,
 			     take_mapped_file, &file, 0);
 	access.path = place_of_file(file);
 	if (file)
@@ -295,11 +316,11 @@ SEC("fexit/__secure_computing") int watch_seccomp(void *context)
 	__u64 skipped = 0, key;
 
 	bpf_get_func_ret(context, &skipped);
-	if ((int)skipped != -1 || (int)READ(user_registers(), RESULT) != -EPERM)
+	if ((int)skipped != -1 || (int)user_registers()->RESULT != -EPERM)
 		return 0;
 	key = current_sandbox();
 	if (key)
-		call_report(key, SOURCE_SECCOMP, 0, EPERM);
+		call_report_without_names(key, SOURCE_SECCOMP, EPERM);
 	return 0;
 }
 
@@ -307,7 +328,7 @@ SEC("fexit/__secure_computing") int watch_seccomp(void *context)
 static __always_inline bool sets_own_id(void)
 {
 	__u64 ids = bpf_get_current_uid_gid();
-	__u32 number = call_number(), id = READ(user_registers(), FIRST_ARGUMENT);
+	__u32 number = call_number(), id = user_registers()->FIRST_ARGUMENT;
 
 	return (number == __NR_setuid && id == (__u32)ids) ||
 	       (number == __NR_setgid && id == ids >> 32);
@@ -323,7 +344,7 @@ static __always_inline int report_capability(const struct cred *cred, __u32 capa
 	bpf_core_read(&permitted, sizeof(permitted), &cred->cap_permitted);
 	key = permitted || !READ(cred, uid.val) ? current_sandbox() : 0;
 	if (key && !sets_own_id())
-		call_report(key, SOURCE_CAPABILITY, 0, capability);
+		call_report_without_names(key, SOURCE_CAPABILITY, capability);
 	return 0;
 }
 

@@ -81,15 +81,33 @@ struct access {
 	__u32 details;
 };
 
+#define NAME_WORDS 8
+
+struct name_copy {
+	__u64 length;
+	__u64 words[NAME_WORDS];
+};
+
+/* sandbox.bpf.c */
+__u64 current_sandbox(void);
+__u64 sandbox_around(__u64 inner);
+
 /* path.bpf.c */
 int walk_place(__u32 first_cell, struct place *place, struct walk *walk);
 int walk_name(__u32 first_cell, struct walk *walk, __u64 name, __u32 length);
+int walk_copy(__u32 first_cell, struct walk *walk, struct name_copy *name);
 int walk_start(__u32 first_cell, struct walk *walk);
 int draft_add_path(__u32 slot, __u32 part, __u64 mount, __u64 dentry);
+
+/* recall.bpf.c */
+int recall_in_layer(__u64 file, __u32 first_cell, __u64 stamp);
 
 /* report.bpf.c */
 int draft_claim(__u64 key);
 int draft_submit(__u32 slot);
+int draft_submit_for_socket(__u32 slot);
+int draft_submit_without_process(__u32 slot);
+int keep_pace(void);
 int cgroup_within(__u64 cgroup, __u64 key);
 int wake_agent(void);
 
@@ -100,7 +118,8 @@ int is_launcher(__u64 key);
 
 /* access.bpf.c */
 int access_judge(__u64 key, struct access *access, __u32 watching);
-int access_report(__u64 key, struct access *access, __u32 source, __u32 flags);
+int report_access(__u64 key, struct access *access, __u32 origin, __u32 refusal,
+		  __u32 restricted_at);
 
 /* grant.bpf.c */
 enum answer {
@@ -125,6 +144,7 @@ int call_mark_reported(void);
 int call_was_reported(void);
 int call_can_restart(void);
 int call_report(__u64 key, __u32 source, __u32 flags, __u32 error);
+int call_report_without_names(__u64 key, __u32 source, __u32 error);
 
 /* Copies a hook's arguments, which turns its typed pointers into numbers. */
 #define READ_ARGS(args, count, context)                                                            \
@@ -141,32 +161,6 @@ static __always_inline struct task_state *current_state(__u64 flags)
 	return bpf_task_storage_get(&tasks, bpf_get_current_task_btf(), 0, flags);
 }
 
-/* The nearest sandbox around the current task's cgroup `inner`, or 0. */
-__weak __u64 sandbox_around(__u64 inner)
-{
-	__u64 found = 0;
-
-	for (int level = 1; level < MAX_CGROUP_DEPTH; level++) {
-		__u64 key = bpf_get_current_ancestor_cgroup_id(level);
-
-		if (!key || key == inner)
-			break;
-		if (bpf_map_lookup_elem(&sandboxes, &key))
-			found = key;
-	}
-	return found;
-}
-
-/* The key of the innermost sandbox that the current task is in, or 0. */
-__weak __u64 current_sandbox(void)
-{
-	__u64 key = bpf_get_current_cgroup_id();
-
-	if (!bpf_map_lookup_elem(&sandboxes, &key))
-		key = sandbox_around(key);
-	return host_wide && key && is_launcher(key) ? 0 : key;
-}
-
 static __always_inline __u64 next_layer(__u64 key)
 {
 	return host_wide ? sandbox_around(key) : 0;
@@ -181,6 +175,13 @@ static __always_inline __u32 flags_of(__u64 key)
 	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &key);
 
 	return sandbox ? sandbox->flags : 0;
+}
+
+/* Reports what something else has refused. */
+static __always_inline int access_report(__u64 key, struct access *access, __u32 source,
+					 __u32 flags)
+{
+	return report_access(key, access, source | flags << 8, REFUSAL_NONE, 0);
 }
 
 /* One sandbox's verdict. Returns the refusal, which has been reported, or REFUSAL_NONE. */

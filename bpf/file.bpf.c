@@ -6,10 +6,14 @@
  */
 #include "common.h"
 
-#define FILE_HOOK(hook, count, describe)                                                           \
+#define USUAL_CGROUP_DEPTH 16
+
+#define FILE_HOOK(hook, count, describe) FILE_HOOK_UNLESS(false, hook, count, describe)
+
+#define FILE_HOOK_UNLESS(settled, hook, count, describe)                                           \
 	SEC("lsm/" #hook) int enforce_##hook(void *context)                                        \
 	{                                                                                          \
-		__u64 key = current_sandbox();                                                     \
+		__u64 key = (settled) ? 0 : current_sandbox();                                     \
 		if (!key)                                                                          \
 			return 0;                                                                  \
 		READ_ARGS(args, count, context);                                                   \
@@ -149,7 +153,26 @@ static __always_inline struct access renaming(const __u64 *args)
 				OP_FILE_RENAME, details };
 }
 
-FILE_HOOK(file_open, 1, opening);
+/* The busiest hook first tries for an answer with one look-up for each cgroup, and no probe. */
+static __always_inline bool open_is_settled(void *context)
+{
+#pragma nounroll
+	for (int level = 1; level <= USUAL_CGROUP_DEPTH; level++) {
+		__u64 key = bpf_get_current_ancestor_cgroup_id(level), file = 0;
+		struct sandbox *sandbox;
+
+		if (!key)
+			return true;
+		sandbox = bpf_map_lookup_elem(&sandboxes, &key);
+		if (sandbox && (sandbox->flags & (SANDBOX_WATCHED | SANDBOX_UNLOADED) ||
+				bpf_get_func_arg(context, 0, &file) ||
+				!recall_in_layer(file, sandbox->first_cell, sandbox->stamp)))
+			break;
+	}
+	return false;
+}
+
+FILE_HOOK_UNLESS(open_is_settled(context), file_open, 1, opening);
 FILE_HOOK(file_truncate, 1, truncating_file);
 FILE_HOOK(path_truncate, 1, truncating_path);
 FILE_HOOK(path_mknod, 2, creating);

@@ -94,7 +94,7 @@ __noinline int endpoint_report_grant(__u64 key, __u32 operation, struct endpoint
 	draft->event.flags = EVENT_GRANTED;
 	draft->event.asking.endpoint = *endpoint;
 	draft->event.asking.request = request;
-	return draft_submit(slot);
+	return draft_submit_for_socket(slot);
 }
 
 __noinline int access_may_ask(__u64 key, struct access *access)

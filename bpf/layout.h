@@ -19,6 +19,7 @@ struct sandbox {
 	__u32 flags;
 	__s64 max_bytes; /* 0 for no limit */
 	__s64 max_files;
+	__u64 stamp; /* differs each time that cells are written, and is not 0 */
 	/* Counted by the kernel. */
 	__s64 bytes;
 	__s64 files;

@@ -37,7 +37,7 @@ __noinline int endpoint_refuse(__u64 key, __u32 operation, struct endpoint *endp
 		return 0;
 	draft->event.flags = flags;
 	draft->event.endpoint = *endpoint;
-	return draft_submit(slot);
+	return draft_submit_for_socket(slot);
 }
 
 /* Raw and ping sockets, MPTCP and SCTP all send without passing the programs below. */
@@ -60,7 +60,7 @@ SEC("cgroup/sock_create") int net_create(struct bpf_sock *socket)
 		draft->event.socket.family = family;
 		draft->event.socket.type = type;
 		draft->event.socket.protocol = protocol;
-		draft_submit(slot);
+		draft_submit_for_socket(slot);
 	}
 	return flags_of(key) & SANDBOX_OBSERVES ? ALLOW : REFUSE;
 }
@@ -190,29 +190,18 @@ static __always_inline bool leave_to_egress(struct bpf_sock_addr *call)
 	return state;
 }
 
-/* Whether a policy would have to allow this flow, which every sandbox does not have anyway. */
-static __always_inline bool needs_rule(struct bpf_sock_addr *call, __u64 key, struct flow *flow,
-				       enum operation operation)
-{
-	struct caller caller = caller_of(key, &flow->to, flow->from.port);
-
-	if (is_resolver(&flow->to, flow->protocol) || is_route_query(key, flow, operation) ||
-	    (flow->protocol == IPPROTO_UDP && bpf_map_lookup_elem(&callers, &caller)))
-		return false;
-	return !is_loopback(&flow->to) || find_receiver(call, key, flow) == RECEIVER_OUTSIDE;
-}
-
 static __always_inline int judge(struct bpf_sock_addr *call, int family, enum operation operation)
 {
 	struct flow flow = flow_of(call, family);
 	__u64 key = attached_sandbox();
+	bool observes = attachment()->observes, route_query;
 	enum reach reach = REACH_REFUSED;
 
 	/* No address was given, so the socket's own peer applies, and net_egress judges that. */
 	if (operation == OP_NET_SEND && !flow.to.port)
 		return ALLOW;
 	if (!is_lookup(&flow))
-		reach = judge_flow(call, key, &flow);
+		reach = judge_flow(call, key, &flow, observes);
 	else if (steer(call, family, &flow))
 		return ALLOW;
 	/* What a program that waits for its own server expects, and what the kernel would say. */
@@ -220,17 +209,16 @@ static __always_inline int judge(struct bpf_sock_addr *call, int family, enum op
 		bpf_set_retval(-ECONNREFUSED);
 		return REFUSE;
 	}
-	if (reach != REACH_ALLOWED &&
-	    !((reach == REACH_NOBODY || is_route_query(key, &flow, operation)) &&
-	      leave_to_egress(call))) {
+	route_query = is_route_query(key, &flow, operation);
+	if (reach == REACH_FREE || reach == REACH_LISTED) {
+		if (observes && reach == REACH_LISTED && !route_query)
+			endpoint_refuse(key, operation, &flow.to, EVENT_ALLOWED);
+		if (host_wide && !route_query)
+			endpoint_report_grant(key, operation, &flow.to);
+	} else if (!((reach == REACH_NOBODY || route_query) && leave_to_egress(call))) {
 		endpoint_refuse(key, operation, &flow.to, 0);
 		return REFUSE;
 	}
-	if (attachment()->observes && reach == REACH_ALLOWED &&
-	    needs_rule(call, key, &flow, operation))
-		endpoint_refuse(key, operation, &flow.to, EVENT_ALLOWED);
-	if (host_wide && reach == REACH_ALLOWED && !is_route_query(key, &flow, operation))
-		endpoint_report_grant(key, operation, &flow.to);
 	/* For a bound socket, the kernel would read the unspecified address as that socket's own.
 	 */
 	set_endpoint(call, family, &flow.to);

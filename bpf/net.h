@@ -169,28 +169,31 @@ static __always_inline enum receiver find_receiver(void *context, __u64 key,
 }
 
 enum reach {
-	REACH_ALLOWED,
+	REACH_FREE, /* every sandbox has it, with no rule */
+	REACH_LISTED,
 	REACH_REFUSED,
 	REACH_NOBODY, /* a loopback port that nothing listens on */
 };
 
-static __always_inline enum reach judge_flow(void *context, __u64 key, struct flow *flow)
+/* Unless `discerning`, a listed port that is the sandbox's own counts as REACH_LISTED. */
+static __always_inline enum reach judge_flow(void *context, __u64 key, struct flow *flow,
+					     bool discerning)
 {
 	struct caller caller = caller_of(key, &flow->to, flow->from.port);
 	enum receiver receiver;
+	bool listed;
 
 	if (is_resolver(&flow->to, flow->protocol))
-		return REACH_ALLOWED;
+		return REACH_FREE;
 	if (!key || endpoint_listed(key, NETWORK_DENIED, &flow->to))
 		return REACH_REFUSED;
-	if (endpoint_allowed(key, &flow->to))
-		return REACH_ALLOWED;
 	if (flow->protocol == IPPROTO_UDP && bpf_map_lookup_elem(&callers, &caller))
-		return REACH_ALLOWED;
-	if (!is_loopback(&flow->to))
-		return REACH_REFUSED;
+		return REACH_FREE;
+	listed = endpoint_allowed(key, &flow->to);
+	if (!is_loopback(&flow->to) || (listed && !discerning))
+		return listed ? REACH_LISTED : REACH_REFUSED;
 	receiver = find_receiver(context, key, flow);
-	return receiver == RECEIVER_OWN	   ? REACH_ALLOWED
-	       : receiver == RECEIVER_NONE ? REACH_NOBODY
-					   : REACH_REFUSED;
+	if (receiver == RECEIVER_OUTSIDE)
+		return listed ? REACH_LISTED : REACH_REFUSED;
+	return listed || receiver == RECEIVER_OWN ? REACH_FREE : REACH_NOBODY;
 }

@@ -14,6 +14,9 @@
 #define BURST_NS 400000000ull
 #define DROP_CONGESTED 2 /* on the way out, unlike REFUSE, this is no error to the sender */
 
+/* Recent kernels verify a program three times over if it can return DROP_CONGESTED. */
+const volatile bool throttles;
+
 enum kind {
 	KIND_OPENING, /* a datagram, or the start of a connection */
 	KIND_FOLLOWING,
@@ -21,8 +24,8 @@ enum kind {
 	KIND_OTHER,
 };
 
-static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow *flow,
-					   __u32 *payload)
+/* Global, so that what follows is verified once, and not for each form of a packet. */
+__noinline int read_flow(struct __sk_buff *packet, struct flow *flow, __u32 *payload)
 {
 	__u32 header[10], offset = sizeof(header);
 	bool has_options = false;
@@ -32,6 +35,8 @@ static __always_inline enum kind read_flow(struct __sk_buff *packet, struct flow
 		__u8 words, flags;
 	} transport = { 0 };
 
+	if (!flow || !payload)
+		return KIND_OTHER;
 	if (packet->protocol == bpf_htons(ETH_P_IP)) {
 		if (bpf_skb_load_bytes(packet, 0, header, IPV4_HEADER_SIZE))
 			return KIND_OTHER;
@@ -71,7 +76,7 @@ static __always_inline bool over_rate(enum direction direction, struct endpoint 
 	__u64 key = own->key, now;
 	struct sandbox *sandbox;
 
-	if (!own->bytes_per_second || !payload)
+	if (!throttles || !own->bytes_per_second || !payload)
 		return false;
 	/* What stays inside the sandbox is not network use. */
 	if (is_loopback(remote) && !endpoint_allowed(key, remote) &&
@@ -115,7 +120,7 @@ static __always_inline void announce_lookup(__u64 key, const struct flow *flow)
 
 	if (draft) {
 		draft->event.endpoint = flow->from;
-		draft_submit(slot);
+		draft_submit_for_socket(slot);
 	}
 }
 
@@ -140,7 +145,7 @@ static __always_inline void refuse_lookup(struct __sk_buff *packet, __u64 key,
 	    !bpf_skb_load_bytes(packet, packet->len - size + UDP_HEADER_SIZE, draft->parts,
 				length + 1))
 		draft->used = draft->event.lengths[PART_TARGET] = length + 1;
-	draft_submit(slot);
+	draft_submit_for_socket(slot);
 }
 
 /*
@@ -148,20 +153,21 @@ static __always_inline void refuse_lookup(struct __sk_buff *packet, __u64 key,
  * an outsider taken the port. The socket's address counts, as NAT has already changed the packet's.
  * With MSG_MORE a datagram outlives its socket's address, so an unjudged one has only its own.
  */
-static __always_inline bool may_leave(struct __sk_buff *packet, __u64 key, struct flow *flow,
-				      bool unjudged)
+__noinline int may_leave(struct __sk_buff *packet, __u64 key, struct flow *flow, __u32 unjudged)
 {
 	struct bpf_sock *socket = packet->sk;
 
+	if (!flow)
+		return false;
 	if (is_resolver(&flow->to, flow->protocol)) {
 		announce_lookup(key, flow);
 		return true;
 	}
 	if (!unjudged && (!socket || socket->state == BPF_TCP_CLOSE))
-		return socket;
+		return socket != NULL;
 	if (!unjudged)
 		flow->to = peer_of(socket, is_ipv4(&flow->to));
-	if (judge_flow(packet, key, flow) == REACH_REFUSED)
+	if (judge_flow(packet, key, flow, false) == REACH_REFUSED)
 		return false;
 	if (host_wide && flow->protocol == IPPROTO_UDP)
 		endpoint_report_grant(key, OP_NET_SEND, &flow->to);
@@ -220,6 +226,18 @@ static __always_inline bool may_enter(struct __sk_buff *packet, __u64 key, struc
 	return is_loopback(&flow->from) && find_receiver(packet, key, &reply) == RECEIVER_OWN;
 }
 
+static __always_inline void refuse_entry_to(__u64 key, const struct endpoint *local)
+{
+	__u32 slot;
+	struct draft *draft =
+		draft_begin(&slot, key, SUBJECT_ENDPOINT, SOURCE_CGROUP_BPF, OP_NET_BIND);
+
+	if (draft) {
+		draft->event.endpoint = *local;
+		draft_submit_without_process(slot);
+	}
+}
+
 SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
 {
 	__u64 key = attached_sandbox();
@@ -230,7 +248,7 @@ SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
 	if (kind == KIND_OTHER && flags_of(key) & SANDBOX_OBSERVES)
 		return ALLOW;
 	if (kind == KIND_OTHER || (kind == KIND_OPENING && !may_enter(packet, key, &flow))) {
-		endpoint_refuse(key, OP_NET_BIND, &flow.to, EVENT_NO_PROCESS);
+		refuse_entry_to(key, &flow.to);
 		return REFUSE;
 	}
 	return over_rate(DIRECTION_IN, &flow.to, &flow.from, payload) ? REFUSE : ALLOW;

@@ -1,13 +1,18 @@
-/* Follows a dentry up to the root: to run its names through the automaton, or to report them. */
+/*
+ * Follows a dentry up to the root: to run its names through the automaton, or to report them.
+ *
+ * The verifier goes through a loop's callback until it has seen every state, and through a global
+ * function once. So the larger callbacks only call one.
+ */
 #include "common.h"
 
-/* Larger ones would not fit the 512 bytes of stack that a chain of calls has on Linux 6.1. */
+/* More would not fit the 512 bytes of stack that a chain of calls has on Linux 6.1. */
 #define NAMES_AT_ONCE 4
-#define CHUNK 16
 
 #define MAX_DEPTH 4096
 #define MAX_NAME 1024 /* FUSE allows more than NAME_MAX */
 #define ATTEMPTS 16
+#define MAX_TURNS (1 << 23) /* all that bpf_loop() takes; one attempt needs a quarter at most */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -16,12 +21,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct cell);
 } cells SEC(".maps");
-
-/*
- * Always 0, which the verifier cannot know. A loop whose counters start from it is verified once,
- * rather than once for each value.
- */
-static volatile __u32 unknown_zero;
 
 struct cursor {
 	__u64 mount;
@@ -62,45 +61,47 @@ static __always_inline enum step step_up(struct cursor *cursor)
 	return STEP_MOUNT;
 }
 
-struct feeding {
-	__u64 name;
-	__u32 length;
-	__u32 first_cell;
-	__u32 state;
-	__u32 failed;
-	unsigned char chunk[CHUNK];
-};
-
 static __always_inline struct cell *cell_at(__u32 index)
 {
 	return bpf_map_lookup_elem(&cells, &index);
 }
 
-static __always_inline bool advance(struct feeding *feeding, __u32 byte)
+/* Moves on by the first `count` bytes of a word, or by all 8. Returns the state, or an error. */
+__noinline int feed_word(__u32 first_cell, __u32 state, __u64 word, __u64 count)
 {
-	__u32 header = feeding->first_cell + feeding->state;
-	struct cell *cell = cell_at(header + byte);
+#pragma nounroll
+	for (__u64 i = 0; i < sizeof(word) && state != STATE_DEAD; i++, word >>= 8) {
+		struct cell *cell = cell_at(first_cell + state + (word & 0xff));
 
-	if (cell && cell->owner != feeding->state)
-		cell = cell_at(header);
-	if (!cell)
-		return false;
-	feeding->state = cell->next;
-	return true;
+		if (cell && cell->owner != state)
+			cell = cell_at(first_cell + state);
+		if (!cell)
+			return -EINVAL;
+		state = cell->next;
+		if (!--count)
+			break;
+	}
+	return (int)state;
 }
 
-static long feed_byte(__u32 index, struct feeding *feeding)
-{
-	if (index % CHUNK == 0) {
-		__u64 size = feeding->length - index;
+struct feeding {
+	__u64 name;
+	__u32 length;
+	__u32 first_cell;
+	int state;
+};
 
-		if (size > CHUNK)
-			size = CHUNK;
-		feeding->failed |= bpf_probe_read_kernel(feeding->chunk, size,
-							 (void *)(feeding->name + index));
-	}
-	feeding->failed |= !advance(feeding, feeding->chunk[index % CHUNK]);
-	return feeding->failed || feeding->state == STATE_DEAD;
+static long feed_next_word(__u32 index, struct feeding *feeding)
+{
+	__u64 at = index * sizeof(__u64), size = feeding->length - at, word = 0;
+
+	if (size > sizeof(word))
+		size = sizeof(word);
+	if (bpf_probe_read_kernel(&word, size, (void *)(feeding->name + at)))
+		feeding->state = -EFAULT;
+	else
+		feeding->state = feed_word(feeding->first_cell, feeding->state, word, size);
+	return feeding->state <= STATE_DEAD;
 }
 
 static __always_inline int arrive(__u32 first_cell, struct walk *walk, __u32 state)
@@ -125,15 +126,33 @@ __noinline int walk_start(__u32 first_cell, struct walk *walk)
 /* Moves on by a slash and one name. */
 __noinline int walk_name(__u32 first_cell, struct walk *walk, __u64 name, __u32 length)
 {
-	struct feeding feeding = { name, length, first_cell, .failed = unknown_zero };
+	struct feeding feeding = { name, length, first_cell };
 
 	if (!walk || length > MAX_NAME)
 		return -EINVAL;
-	feeding.state = walk->state;
-	if (!advance(&feeding, '/'))
+	feeding.state = feed_word(first_cell, walk->state, '/', 1);
+	if (feeding.state > STATE_DEAD)
+		bpf_loop((length + sizeof(__u64) - 1) / sizeof(__u64), feed_next_word, &feeding, 0);
+	return feeding.state < 0 ? -EINVAL : arrive(first_cell, walk, feeding.state);
+}
+
+/* The same for a name that has been copied. */
+__noinline int walk_copy(__u32 first_cell, struct walk *walk, struct name_copy *name)
+{
+	int state;
+
+	if (!walk || !name)
 		return -EINVAL;
-	bpf_loop(length, feed_byte, &feeding, 0);
-	return feeding.failed ? -EINVAL : arrive(first_cell, walk, feeding.state);
+	state = feed_word(first_cell, walk->state, '/', 1);
+#pragma nounroll
+	for (__u64 i = 0; i < NAME_WORDS && state > STATE_DEAD; i++) {
+		__s64 left = (__s64)(name->length - i * sizeof(__u64));
+
+		if (left <= 0)
+			break;
+		state = feed_word(first_cell, state, name->words[i], left);
+	}
+	return state < 0 ? -EINVAL : arrive(first_cell, walk, state);
 }
 
 static __always_inline int walk_dentry(__u32 first_cell, struct walk *walk, __u64 address)
@@ -169,56 +188,84 @@ struct climbing {
 	__u64 last_read;
 	struct walk walk;
 	__u32 first_cell;
-	__u32 count;
-	__u32 attempts;
-	int status;
+	__u16 steps; /* of this pass */
+	__u16 count; /* of the names that it has met and not read */
+	__u8 unread; /* how many of those are in `names`, once it has stopped climbing */
+	__u8 attempts;
+	__s16 status;
 };
 
-static long climb_one(__u32 index, struct climbing *climbing)
+enum turn {
+	TURN_ON,
+	TURN_NEW_PASS,
+	TURN_DONE,
+};
+
+/* These two return an enum turn or an error. */
+static __always_inline int climb_one(struct climbing *climbing)
 {
 	__u64 dentry = climbing->cursor.dentry;
 	enum step step = step_up(&climbing->cursor);
 
+	if (step == STEP_LOST || climbing->steps++ >= MAX_DEPTH)
+		return -ELOOP;
 	if (step == STEP_MOUNT)
-		return 0;
+		return TURN_ON;
 	if (step == STEP_NAME && dentry != climbing->last_read) {
 		climbing->names[climbing->count++ % NAMES_AT_ONCE] = dentry;
-		return 0;
+		return TURN_ON;
 	}
-	if (step != STEP_LOST)
-		climbing->status = step == STEP_ROOT && climbing->last_read ? -EAGAIN : 0;
-	return 1;
+	if (step == STEP_ROOT && climbing->last_read)
+		return -EAGAIN;
+	climbing->unread = climbing->count < NAMES_AT_ONCE ? climbing->count : NAMES_AT_ONCE;
+	return climbing->count ? TURN_ON : TURN_DONE;
 }
 
-static long read_one(__u32 index, struct climbing *climbing)
+static __always_inline int read_one(struct climbing *climbing)
 {
+	int code;
+
 	climbing->last_read = climbing->names[--climbing->count % NAMES_AT_ONCE];
-	climbing->status = walk_dentry(climbing->first_cell, &climbing->walk, climbing->last_read);
-	return climbing->status || !climbing->count;
+	code = walk_dentry(climbing->first_cell, &climbing->walk, climbing->last_read);
+	if (code)
+		return code;
+	return --climbing->unread ? TURN_ON : climbing->count ? TURN_NEW_PASS : TURN_DONE;
 }
 
-static long walk_pass(__u32 index, struct climbing *climbing)
+static __always_inline void start_pass(struct climbing *climbing)
 {
-	climbing->count = unknown_zero;
-	climbing->status = (int)unknown_zero - ELOOP;
+	climbing->steps = climbing->count = climbing->unread = 0;
 	cursor_set(&climbing->cursor, climbing->leaf.mount, climbing->leaf.dentry);
-	bpf_loop(MAX_DEPTH, climb_one, climbing, 0);
-	if (!climbing->status && climbing->count)
-		bpf_loop(NAMES_AT_ONCE, read_one, climbing, 0);
-	if (climbing->status == -EAGAIN && climbing->attempts++ < ATTEMPTS) {
-		climbing->last_read = unknown_zero;
-		return walk_start(climbing->first_cell, &climbing->walk) != 0;
+}
+
+/* Returns whether the walk has ended. */
+__noinline int take_turn(struct climbing *climbing)
+{
+	int turn;
+
+	if (!climbing)
+		return true;
+	turn = climbing->unread ? read_one(climbing) : climb_one(climbing);
+	if (turn == -EAGAIN && climbing->attempts++ < ATTEMPTS) {
+		climbing->last_read = 0;
+		turn = walk_start(climbing->first_cell, &climbing->walk) ? -EINVAL : TURN_NEW_PASS;
 	}
-	if (climbing->status || !climbing->count)
-		return 1;
-	climbing->status = -ELOOP;
-	return 0;
+	if (turn == TURN_NEW_PASS)
+		start_pass(climbing);
+	if (turn == TURN_DONE)
+		climbing->status = 0;
+	return turn != TURN_ON && turn != TURN_NEW_PASS;
+}
+
+static long next_turn(__u32 index, struct climbing *climbing)
+{
+	return take_turn(climbing) ? 1 : 0;
 }
 
 /* Returns 0 if the whole path was read. A caller treats anything else as a denial. */
 __noinline int walk_place(__u32 first_cell, struct place *place, struct walk *walk)
 {
-	struct climbing climbing = { .first_cell = first_cell };
+	struct climbing climbing = { .first_cell = first_cell, .status = -ELOOP };
 
 	if (!place || !walk || walk_start(first_cell, &climbing.walk))
 		return -EINVAL;
@@ -226,47 +273,58 @@ __noinline int walk_place(__u32 first_cell, struct place *place, struct walk *wa
 	if (!READ(real_mount(place->mount), mnt_ns))
 		return -ENOENT;
 	climbing.leaf = *place;
-	climbing.attempts = unknown_zero;
-	climbing.last_read = unknown_zero;
-	climbing.status = -ELOOP;
-	bpf_loop(MAX_DEPTH / NAMES_AT_ONCE + ATTEMPTS, walk_pass, &climbing, 0);
+	start_pass(&climbing);
+	bpf_loop(MAX_TURNS, next_turn, &climbing, 0);
 	*walk = climbing.walk;
 	return climbing.status;
 }
 
 struct naming {
 	struct cursor cursor;
-	struct draft *draft;
-	__u32 part;
-	__u32 complete;
+	__u32 slot;
+	__u32 part; /* PART_COUNT once the root is reached */
 };
 
-static long name_one(__u32 index, struct naming *naming)
+/* Returns whether the path has ended, or has to. */
+__noinline int name_one(struct naming *naming)
 {
-	struct dentry *dentry = (void *)naming->cursor.dentry;
-	enum step step = step_up(&naming->cursor);
-	struct draft *draft = naming->draft;
-	__u64 part = naming->part;
+	__u32 slot = naming ? naming->slot : DRAFTS;
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+	struct dentry *dentry;
+	enum step step;
+	__u64 part;
 
+	if (!draft || !naming)
+		return true;
+	dentry = (void *)naming->cursor.dentry;
+	step = step_up(&naming->cursor);
+	part = naming->part;
 	if (step == STEP_MOUNT)
-		return 0;
-	naming->complete = step == STEP_ROOT;
-	if (naming->complete || part >= PART_COUNT || draft->event.lengths[part] >= PART_MAX)
-		return 1;
+		return false;
+	if (step == STEP_ROOT)
+		naming->part = PART_COUNT;
+	if (step == STEP_ROOT || part >= PART_COUNT || draft->event.lengths[part] >= PART_MAX)
+		return true;
 	return !draft_add_name(draft, part, bpf_probe_read_kernel_str, READ(dentry, d_name.name),
 			       MAX_NAME + 1) ||
 	       step == STEP_LOST;
 }
 
+static long next_name(__u32 index, struct naming *naming)
+{
+	return name_one(naming) ? 1 : 0;
+}
+
 __noinline int draft_add_path(__u32 slot, __u32 part, __u64 mount, __u64 dentry)
 {
-	struct naming naming = { .draft = bpf_map_lookup_elem(&drafts, &slot), .part = part };
+	struct naming naming = { .slot = slot, .part = part };
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &naming.slot);
 
-	if (!naming.draft)
+	if (!draft)
 		return 0;
 	cursor_set(&naming.cursor, mount, dentry);
-	bpf_loop(MAX_DEPTH, name_one, &naming, 0);
-	if (!naming.complete)
-		naming.draft->event.partial |= 1 << part;
+	bpf_loop(MAX_DEPTH, next_name, &naming, 0);
+	if (naming.part != PART_COUNT)
+		draft->event.partial |= 1 << part;
 	return 0;
 }

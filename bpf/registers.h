@@ -35,11 +35,8 @@ static __always_inline struct pt_regs *user_registers(void)
 
 static __always_inline __u32 call_number(void)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	struct pt_regs *registers = user_registers();
-	__u32 number = BPF_CORE_READ(registers, NUMBER);
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 number = user_registers()->NUMBER;
 
-	return BPF_CORE_READ(task, thread_info.THREAD_STATE) & THREAD_FOREIGN
-		       ? number | CALL_FOREIGN
-		       : number;
+	return task->thread_info.THREAD_STATE & THREAD_FOREIGN ? number | CALL_FOREIGN : number;
 }

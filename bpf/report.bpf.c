@@ -1,6 +1,9 @@
 /* Sends events to the agent. Each one reaches the ring buffer or is counted as lost. */
 #include "common.h"
 
+#define LONGEST_PAUSE_NS 128000ull
+#define PAUSE_ROUNDS (1 << 14)
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct {
@@ -19,78 +22,134 @@ static __always_inline void count_loss(__u64 key)
 /* Returns the slot of an empty draft, or DRAFTS if none is free. */
 __noinline int draft_claim(__u64 key)
 {
-	for (int i = 0; i < DRAFTS; i++) {
-		__u32 slot = i;
-		struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+	struct draft *draft = NULL;
+	int slot;
 
-		if (!draft || __sync_val_compare_and_swap(&draft->busy, 0, 1))
-			continue;
-		draft->used = 0;
-		__builtin_memset(&draft->event, 0, sizeof(draft->event));
-		draft->event.time = bpf_ktime_get_boot_ns();
-		draft->event.sandbox = key;
-		return i;
+#pragma nounroll
+	for (slot = 0; slot < DRAFTS; slot++) {
+		draft = bpf_map_lookup_elem(&drafts, &(__u32){ slot });
+		if (draft && !__sync_val_compare_and_swap(&draft->busy, 0, 1))
+			break;
 	}
-	count_loss(key);
-	return DRAFTS;
+	if (!draft || slot == DRAFTS) {
+		count_loss(key);
+		return DRAFTS;
+	}
+	draft->used = 0;
+	__builtin_memset(&draft->event, 0, sizeof(draft->event));
+	draft->event.time = bpf_ktime_get_boot_ns();
+	draft->event.sandbox = key;
+	return slot;
 }
 
 struct ancestry {
 	__u64 cgroup;
 	__u64 key;
+	__u64 found;
 };
 
 static long next_ancestor(__u32 index, struct ancestry *ancestry)
 {
 	struct cgroup *cgroup = (void *)ancestry->cgroup;
 
-	if (READ(cgroup, kn, id) == ancestry->key)
-		return 1;
+	ancestry->found = READ(cgroup, kn, id) == ancestry->key;
 	/* A cgroup starts with its own subsystem state. */
 	ancestry->cgroup = (__u64)READ(cgroup, self.parent);
-	return !ancestry->cgroup;
+	return ancestry->found || !ancestry->cgroup;
+}
+
+static __always_inline bool is_within(__u64 cgroup, __u64 key)
+{
+	struct ancestry ancestry = { cgroup, key };
+
+	bpf_loop(MAX_CGROUP_DEPTH + 1, next_ancestor, &ancestry, 0);
+	return ancestry.found;
 }
 
 __noinline int cgroup_within(__u64 cgroup, __u64 key)
 {
-	struct ancestry ancestry = { cgroup, key };
-
-	bpf_loop(MAX_CGROUP_DEPTH, next_ancestor, &ancestry, 0);
-	return READ((struct cgroup *)ancestry.cgroup, kn, id) == key;
+	return is_within(cgroup, key);
 }
 
+/* Only the task's numbers are read without a probe: a typed pointer is slow to verify. */
 static __always_inline void add_process(__u32 slot, struct event *event)
 {
-	struct task_struct *task = current_task();
-	struct place exe;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct place exe = place_of_file((__u64)READ(task, mm, exe_file));
 
-	/* A packet can be handled while any task at all is running. */
-	if (!cgroup_within((__u64)READ(task, cgroups, dfl_cgrp), event->sandbox))
-		event->flags |= EVENT_NO_PROCESS;
-	if (event->flags & EVENT_NO_PROCESS)
-		return;
-	event->pid = READ(task, tgid);
+	event->pid = task->tgid;
 	event->ppid = READ(task, real_parent, tgid);
 	event->uid = READ(task, real_cred, uid.val);
 	BPF_CORE_READ_STR_INTO(&event->comm, task, comm);
-	exe = place_of_file((__u64)READ(task, mm, exe_file));
 	draft_add_path(slot, PART_EXE, exe.mount, exe.dentry);
 }
 
-__noinline int draft_submit(__u32 slot)
+static __always_inline int send(struct draft *draft)
 {
-	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
-	__u64 used;
+	__u64 used = draft->used;
 
-	if (!draft)
-		return 0;
-	add_process(slot, &draft->event);
-	used = draft->used;
 	if ((used > sizeof(draft->parts) ||
 	     bpf_ringbuf_output(&events, &draft->event, sizeof(draft->event) + used, 0)) &&
 	    draft->event.subject != SUBJECT_LOOKUP)
 		count_loss(draft->event.sandbox);
 	draft->busy = 0;
+	return 0;
+}
+
+/* For an event of the current task. A program has only the one of these three that it calls. */
+__noinline int draft_submit(__u32 slot)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+
+	if (!draft)
+		return 0;
+	add_process(slot, &draft->event);
+	return send(draft);
+}
+
+/* A packet can be handled while any task at all is running. */
+__noinline int draft_submit_for_socket(__u32 slot)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+
+	if (!draft)
+		return 0;
+	if (is_within((__u64)READ(current_task(), cgroups, dfl_cgrp), draft->event.sandbox))
+		add_process(slot, &draft->event);
+	else
+		draft->event.flags |= EVENT_NO_PROCESS;
+	return send(draft);
+}
+
+__noinline int draft_submit_without_process(__u32 slot)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &slot);
+
+	if (!draft)
+		return 0;
+	draft->event.flags |= EVENT_NO_PROCESS;
+	return send(draft);
+}
+
+static long has_come(__u32 index, const __u64 *time)
+{
+	return bpf_ktime_get_ns() >= *time;
+}
+
+/*
+ * A refusal costs the tool less than its record costs the agent. So once the ring is half full, a
+ * refused call takes longer the fuller it is, until the two go at one pace. If the ring fills all
+ * the same, the agent is not reading, and nothing is gained by waiting for it.
+ */
+__noinline int keep_pace(void)
+{
+	const __u64 half = EVENT_RING_BYTES / 2;
+	__u64 excess = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) - half, until;
+
+	if (excess >= half - sizeof(struct draft))
+		return 0;
+	until = bpf_ktime_get_ns() + excess * LONGEST_PAUSE_NS / half;
+	bpf_loop(PAUSE_ROUNDS, has_come, &until, 0);
 	return 0;
 }
 

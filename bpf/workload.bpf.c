@@ -165,6 +165,7 @@ SEC("syscall") int command_change(struct sandbox *wanted)
 
 	if (!sandbox)
 		return 1;
+	sandbox->stamp = wanted->stamp;
 	sandbox->first_cell = wanted->first_cell;
 	sandbox->watched_cell = wanted->watched_cell;
 	sandbox->cell_count = wanted->cell_count;
@@ -183,7 +184,7 @@ __noinline int refuse_workload(void)
 
 		if (!(flags & SANDBOX_ATTACHED))
 			continue;
-		call_report(key, SOURCE_BPF_LSM, 0, 0);
+		call_report_without_names(key, SOURCE_BPF_LSM, 0);
 		if (!(flags & SANDBOX_OBSERVES))
 			return 1;
 	}

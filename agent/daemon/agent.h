@@ -62,6 +62,7 @@ struct needs {
 	bool quotas;
 	bool watches;
 	bool inherits; /* an earlier daemon has left sandboxes */
+	bool throttles;
 };
 
 typedef void agent_step(struct agent *agent);

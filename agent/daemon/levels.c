@@ -143,6 +143,7 @@ static int try_level(struct agent *agent, const struct needs *needs, agent_step 
 		needs->watches,
 		agent->host_wide,
 		needs->inherits,
+		.throttles = needs->throttles || agent->host_wide,
 		.cells = lsm		    ? needs->cells + PROOF_CELLS
 			 : agent->host_wide ? PATTERN_CELLS
 					    : 1,

@@ -50,9 +50,12 @@ static int load_for(struct requester *client, struct request *request)
 	int highest = level_named(request->body, "highest"),
 	    lowest = level_named(request->body, "lowest");
 	long long cells = json_get_integer(request->body, "cells");
-	struct needs needs = { (enum level)highest, (enum level)lowest, (uint32_t)cells,
+	struct needs needs = { (enum level)highest,
+			       (enum level)lowest,
+			       (uint32_t)cells,
 			       client->limits[LIMIT_DISK] || client->limits[LIMIT_FILES],
-			       json_get_bool(request->body, "watches") };
+			       json_get_bool(request->body, "watches"),
+			       .throttles = client->limits[LIMIT_BANDWIDTH] };
 
 	if (highest < 0 || lowest < 0 || cells < 0 || cells > 2LL * AUTOMATON_MAX_CELLS)
 		return fail(&request->error, -EINVAL, "malformed greeting");

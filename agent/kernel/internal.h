@@ -31,6 +31,7 @@ struct kernel {
 	struct kernel_options options;
 	struct pinfold_bpf *skeleton;
 	VEC(struct program) programs;
+	bool counts_quotas; /* the daemon has attached the programs for them */
 	struct ring ring;
 	VEC(struct extent) extents; /* in order */
 };
@@ -46,6 +47,7 @@ bool is_for_cgroups(const struct bpf_program *program);
 int pins_reuse_maps(struct kernel *kernel, struct error *error);
 bool pins_are_current(const struct kernel *kernel);
 int pins_open_programs(struct kernel *kernel, struct error *error);
+int pins_attach_quotas(struct kernel *kernel, struct error *error);
 int pins_install(struct kernel *kernel, struct error *error);
 
 /* events.c */

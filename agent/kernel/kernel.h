@@ -20,6 +20,7 @@ struct kernel_options {
 	bool watches;	/* some sandbox has watched rules */
 	bool host_wide; /* for the daemon, which takes over what its predecessor has pinned */
 	bool inherits;	/* that predecessor has left sandboxes */
+	bool throttles; /* some sandbox limits its bandwidth */
 	enum collector collector;
 	uint32_t cells; /* room for the automata of all sandboxes */
 	uint32_t sandboxes;

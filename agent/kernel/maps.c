@@ -1,5 +1,6 @@
 /* Puts a sandbox's compiled rules into the maps, and takes them out again. */
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,13 +12,14 @@
 
 int map_write(const struct bpf_map *map, uint32_t first, const void *values, size_t count)
 {
-	size_t offset = (size_t)first * bpf_map__value_size(map),
-	       size = count * bpf_map__value_size(map);
+	size_t start = (size_t)first * bpf_map__value_size(map),
+	       size = count * bpf_map__value_size(map), offset = start % (size_t)getpagesize();
 	char *memory;
 
 	if (first + count > bpf_map__max_entries(map))
 		return -ENOSPC;
-	memory = mmap(NULL, offset + size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+	memory = mmap(NULL, offset + size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map),
+		      (off_t)(start - offset));
 	if (memory == MAP_FAILED)
 		return last_error();
 	memcpy(memory + offset, values, size);
@@ -71,6 +73,8 @@ static int write_automata(struct kernel *kernel, const struct confinement *wante
 	code = cells_take(kernel, sandbox->cell_count, &sandbox->first_cell);
 	if (code < 0)
 		return code;
+	randombytes_buf(&sandbox->stamp, sizeof(sandbox->stamp));
+	sandbox->stamp |= UINT64_C(1) << 63;
 	sandbox->watched_cell = sandbox->first_cell + (second ? (uint32_t)first->cells.count : 0);
 	code = map_write(kernel->skeleton->maps.cells, sandbox->first_cell, first->cells.items,
 			 first->cells.count);
@@ -172,8 +176,15 @@ int kernel_confine(struct kernel *kernel, const struct cgroup *cgroup,
 		   const struct confinement *wanted, struct error *error)
 {
 	struct attachment attachment = wanted->attachment;
-	int code = put_network(kernel, cgroup->id, wanted);
+	const int64_t *limits = wanted->rules->limits;
+	int code =
+		limits[LIMIT_DISK] || limits[LIMIT_FILES] ? pins_attach_quotas(kernel, error) : 0;
 
+	if (code < 0)
+		return code;
+	if (limits[LIMIT_BANDWIDTH] && !kernel->options.throttles)
+		return fail(error, -EINVAL, "the agent was not started for a limit on bandwidth");
+	code = put_network(kernel, cgroup->id, wanted);
 	if (code == 0 && !wanted->inherited)
 		code = put_entry(kernel, cgroup->id, wanted);
 	if (code < 0)

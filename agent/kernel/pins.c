@@ -141,6 +141,37 @@ static int pin_maps(struct kernel *kernel, struct error *error)
 	return 0;
 }
 
+static bool is_for_quotas(const struct program *program)
+{
+	return starts_with(bpf_program__name(program->source), "quota_");
+}
+
+/* These cost every read, write and close on the host, so they wait for a sandbox with a quota. */
+int pins_attach_quotas(struct kernel *kernel, struct error *error)
+{
+	AUTO_FREE char *links = NULL;
+
+	if (!kernel->options.host_wide || kernel->counts_quotas)
+		return 0;
+	links = links_directory(kernel);
+	vec_each(program, &kernel->programs) {
+		const char *name = bpf_program__name(program->source);
+		AUTO_FREE char *path = path_join(links, name);
+		AUTO_CLOSE int link = -1;
+
+		if (!is_for_quotas(program) || access(path, F_OK) == 0)
+			continue;
+		link = bpf_raw_tracepoint_open(NULL, program->fd);
+		if (link < 0)
+			return fail_errno(error, "cannot attach to %s",
+					  bpf_program__section_name(program->source));
+		if (pin(link, links, name, error) < 0)
+			return -EIO;
+	}
+	kernel->counts_quotas = true;
+	return 0;
+}
+
 static int install_for_daemon(struct kernel *kernel, const char *links, struct error *error)
 {
 	AUTO_FREE char *marker = path_join(links, "complete");
@@ -153,10 +184,13 @@ static int install_for_daemon(struct kernel *kernel, const char *links, struct e
 		AUTO_FREE char *name =
 			format_text(PROGRAM "%s", bpf_program__name(program->source));
 
-		if (attach(program->source, links, error) < 0 ||
+		if ((!is_for_quotas(program) && attach(program->source, links, error) < 0) ||
 		    pin(program->fd, links, name, error) < 0)
 			return -EIO;
 	}
+	/* The programs that these replace may be keeping a quota. */
+	if (kernel->options.inherits && pins_attach_quotas(kernel, error) < 0)
+		return -EIO;
 	return mkdir(marker, 0700) < 0 ? fail_errno(error, "cannot create %s", marker) : 0;
 }
 

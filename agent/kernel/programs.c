@@ -110,6 +110,10 @@ static int select_programs(struct kernel *kernel, struct error *error)
 	kernel->skeleton->rodata->watching_calls = watching_calls;
 	kernel->skeleton->rodata->watching_successes =
 		!kernel->options.lsm && kernel->options.watches;
+	kernel->skeleton->rodata->can_cast =
+		kernel->options.lsm &&
+		btf__find_by_name_kind(kernel->btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+	kernel->skeleton->rodata->throttles = kernel->options.throttles;
 	kernel->skeleton->rodata->host_wide = kernel->options.host_wide;
 	kernel->skeleton->rodata->landlock_scopes = landlock_abi() >= LANDLOCK_ABI_SCOPES;
 	kernel->skeleton->rodata->setattr_has_idmap =

@@ -159,7 +159,7 @@ def test_observed_workload_is_denied_nothing(daemon, servers):
 
 def test_reload_swaps_a_policy_or_keeps_the_old(daemon, servers):
     site, (first, second) = daemon.site(), servers
-    rules, file = policy(daemon, site, first), site.file("ws/file")
+    rules, file = policy(daemon, site, first), site.file("ws/directory/file")
     with own_cgroup() as cgroup, probe_in(site, cgroup) as probe:
 
         def verdicts():
@@ -172,7 +172,7 @@ def test_reload_swaps_a_policy_or_keeps_the_old(daemon, servers):
             refusal = daemon.pinfold("reload")
             assert refusal.returncode == 1 and "enabld" in refusal.stderr
             assert verdicts() == [True, False, True]
-            policy(daemon, site, second, deniedPaths=[file])
+            policy(daemon, site, second, deniedPaths=[file.parent])
             daemon.process.send_signal(signal.SIGHUP)
             change = daemon.await_record("policy_changed", sandbox=sandbox)
             assert change["policyHash"] != change["previousHash"]

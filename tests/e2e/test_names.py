@@ -101,6 +101,28 @@ def test_pattern_holds_at_any_depth(main_site):
     assert entries == ["**/*.secret"] * (len(keys) if site.logs else 0)
 
 
+@pytest.mark.only_if(host.BEST == "lsm")
+def test_verdict_follows_a_renamed_ancestor():
+    """The open hook recalls directories, and reads a name eight bytes at a time."""
+    site, moves = Site("lsm"), {"a.secret-": "a.secret", "out": "in.secret/out"}
+    for length in (1, 2, 9, 10, 57, 58):
+        moves[f"{'n' * length}.secreT"] = f"{'n' * length}.secret"
+    site.directory("ws/in.secret")
+    for name in moves:
+        site.file(f"ws/{name}/inner/file")
+    with site.probe("--deny", "**/*.secret") as probe:
+
+        def verdicts(name):
+            return {probe.do("read", f"{name}/inner/file").error for _ in range(3)}
+
+        for name, denied in moves.items():
+            assert verdicts(name) == {"ok"}
+            os.rename(site.ws / name, site.ws / denied)
+            assert verdicts(denied) == {"EACCES"}
+            os.rename(site.ws / denied, site.ws / name)
+            assert verdicts(name) == {"ok"}
+
+
 def test_tree_too_deep_to_search_stops_the_launch(user_site):
     dig(user_site, "ws/tree", *DEPTHS["too-long"])
     result = user_site.run("echo", "ran", options=["--deny", "**/*.secret"])

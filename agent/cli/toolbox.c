@@ -38,6 +38,7 @@ static const char *unsuitable_option(const struct run_options *options)
 {
 	return options->assignments.count   ? "--env NAME=VALUE"
 	       : options->descriptors.count ? "--keep-fd"
+	       : options->stage		    ? "--stage"
 	       : options->events	    ? "--events"
 					    : NULL;
 }

@@ -236,3 +236,12 @@ def test_under_sudo_the_tool_is_the_invoking_user_and_can_name_its_streams():
     shelf.site.env["SUDO_UID"] = str(host.ORDINARY_UID + 1)
     assert not shelf.call("t", n=1)["replayed"]
     assert "another user's" in shelf.spawn("compensate", result["call"]).finish().stderr
+
+
+@on_host
+def test_options_that_a_call_would_not_honour_are_refused(shelf):
+    shelf.add("t", note("ran"))
+    for option in ("--stage", "--observe", "--keep-fd=1", "--events=e", "--rollback"):
+        done = shelf.start("t", option).finish()
+        assert (done.status, done.stdout) == (2, ""), option
+    assert shelf.effects == []

@@ -7,7 +7,8 @@ import pytest
 
 import host
 from approvals import ALICE, BOB, EVE, GROUP, Desk, logged_in
-from calls import Shelf, code, note, result_of
+from calls import Shelf, code, note, result_of, sh
+from daemon import Daemon
 from harness import Site, wait_until
 
 pytestmark = pytest.mark.only_if(not host.IN_GUEST)
@@ -112,3 +113,17 @@ def test_a_call_that_nobody_approves_never_runs(desk):
     )
     assert desk.pinfold("reload").returncode == 0
     assert shelf.effects == []
+
+
+def test_the_baseline_holds_around_a_ceiling():
+    site = Site(host.BEST)
+    for name in ("free", "by-ceiling", "by-baseline"):
+        site.file(f"ws/{name}", f"{name}\n")
+    baseline = site.policy(filesystem={"deniedPaths": ["by-baseline"]})
+    with Daemon(baseline=baseline) as daemon:
+        site.env["PINFOLD_SOCKET"] = str(daemon.socket)
+        shelf = Shelf(site)
+        shelf.add("t", sh("cat * || true"), sideEffect=False)
+        alone = shelf.call("t", "--tolerate", "late-deny")
+        assert alone["data"] == "by-ceiling\nfree\n"
+        assert shelf.call("t", "--deny", "by-ceiling")["data"] == "free\n"

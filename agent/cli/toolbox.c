@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/places.h"
 #include "builtin/manifests.h"
 #include "cli/cli.h"
 #include "cli/jobs.h"
@@ -132,12 +133,24 @@ static void tell_of_wait(const struct caller *caller, const char *request)
 	complain(0, "waiting for an approver to run `pinfold approve %s`", request);
 }
 
+/* Otherwise a sandbox that starts in the workspace would protect, and log to, another place. */
+static void anchor_places(void)
+{
+	AUTO_FREE char *state = place_state(), *socket = place_socket();
+
+	if (*(getenv("PINFOLD_STATE_DIR") ?: ""))
+		setenv("PINFOLD_STATE_DIR", state, true);
+	if (getenv(SOCKET_VARIABLE))
+		setenv(SOCKET_VARIABLE, socket, true);
+}
+
 int toolbox_open(struct toolbox *box)
 {
 	struct setup *setup = &box->setup;
 	const struct context *context = &setup->context;
 	json_auto_t *built_in = builtin_manifests();
 
+	anchor_places();
 	if (load_ceiling(setup) < 0)
 		return -EINVAL;
 	box->caller = (struct caller){

@@ -245,3 +245,12 @@ def test_options_that_a_call_would_not_honour_are_refused(shelf):
         done = shelf.start("t", option).finish()
         assert (done.status, done.stdout) == (2, ""), option
     assert shelf.effects == []
+
+
+@on_host
+def test_a_relative_state_directory_does_not_move_with_the_workspace(shelf):
+    shelf.site.env["PINFOLD_STATE_DIR"] = "../state"
+    shelf.add("t", ["true"])
+    workspace = shelf.site.directory("out/deeper")
+    assert shelf.call("t", "--workspace", workspace)["success"]
+    assert "sandbox_created" in shelf.site.log.read_text()

@@ -100,7 +100,7 @@ int walk_start(__u32 first_cell, struct walk *walk);
 int draft_add_path(__u32 slot, __u32 part, __u64 mount, __u64 dentry);
 
 /* recall.bpf.c */
-int recall_in_layer(__u64 file, __u32 first_cell, __u64 stamp);
+int recall_in_layer(__u64 address, __u32 first_cell, __u64 stamp);
 
 /* report.bpf.c */
 int draft_claim(__u64 key);

@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -B
-"""The guest's half of the row `opens`. Prints a label and a count for each case."""
+"""The guest's half of the row `opens`. Prints a line of JSON for each case."""
 
 import json
 import os
@@ -50,14 +50,18 @@ def add_sandboxes(lab: Lab, daemon: Daemon, count: int) -> None:
         cgroup = Path(f"/sys/fs/cgroup/bench-{number}")
         cgroup.mkdir()
         lab.callback(cgroup.rmdir)
-        line = [lab.pinfold, "attach", "-q", "-p", "workspace", "--cgroup", cgroup]
-        line += ["--workspace", lab.root]
+        line = [str(lab.pinfold), "attach", "-q", "-p", "workspace"]
+        line += ["--cgroup", str(cgroup), "--workspace", str(lab.root)]
         subprocess.run(line, env=daemon.env, stdout=subprocess.DEVNULL, check=True)
     listing = subprocess.check_output([lab.pinfold, "ps", "--json"], env=daemon.env)
     check(listing.count(b"\n") == count, f"{count} sandboxes")
 
 
-def measure(lab: Lab) -> dict[str, tuple[str, int]]:
+def say(case: str, label: str, count: int) -> None:
+    print(json.dumps([case, label, count]), flush=True)
+
+
+def measure(lab: Lab) -> None:
     check(lab.level == "lsm", f"level lsm, not {lab.level}")
     plain, rules = lab.rootless(), lab.scaled(RULES, 100)
     one = make_files(plain, ["src"])
@@ -70,26 +74,25 @@ def measure(lab: Lab) -> dict[str, tuple[str, int]]:
         return int(caller.output(line))
 
     await_bare_kernel()
-    counts = {"bare": ("bare", count(plain, one))}
-    counts["bare scattered"] = ("bare", count(plain, many))
-    counts["rootless"] = ("", count(plain, one, []))
+    say("bare", "bare", count(plain, one))
+    say("bare scattered", "bare", count(plain, many))
+    say("rootless", "", count(plain, one, []))
     daemon = lab.enter_context(lab.daemon())
     caller = lab.through(daemon)
     caller.workspace = plain.workspace
-    counts["outside"] = ("", count(caller, one))
-    counts["inside"] = ("", count(caller, one, []))
-    counts["scattered"] = ("", count(caller, many, []))
+    say("outside", "", count(caller, one))
+    say("inside", "", count(caller, one, []))
+    say("scattered", "", count(caller, many, []))
     for name, number in (("few rules", 10), ("many rules", rules)):
         options = with_rules(lab, caller, number)
-        counts[name] = (f"{number:,}:", count(caller, one, options))
+        say(name, f"{number:,}:", count(caller, one, options))
     caller.check_enforced(4)
     sandboxes = lab.scaled(SANDBOXES, 2)
     add_sandboxes(lab, daemon, sandboxes - 1)
-    counts["many sandboxes"] = (f"{sandboxes:,}:", count(caller, one, []))
-    return counts
+    say("many sandboxes", f"{sandboxes:,}:", count(caller, one, []))
 
 
 if __name__ == "__main__":
     check("PINFOLD_GUEST" in os.environ, "to run in a guest")
     with Lab(Settings(float(sys.argv[1]), False)) as guest_lab:
-        print(json.dumps(measure(guest_lab)))
+        measure(guest_lab)

@@ -24,7 +24,7 @@ def plant(lab: Lab, side: int) -> Path:
 
 
 def read_log(lab: Lab, caller: Caller, tree: Path) -> tuple[int, int]:
-    """Return how many paths of the tree have a record, and how many events were lost."""
+    """Return how many of the tree's paths have a record, and the lost events."""
     targets, lost = set(), 0
     line = [str(lab.pinfold), "audit", "query", "--json", "--log", str(caller.log)]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as query:

@@ -10,10 +10,10 @@ from lab import REPO, Lab, check
 def count_instructions(lab: Lab) -> list[Figure]:
     """open and close at lsm, counted in a guest."""
     line = [f"{REPO}/tests/vm/boot", "--count", "6.12", "--"]
-    line += ["tests/bench/count_opens.py", str(lab.settings.size)]
+    line += ["setarch", "-R", "tests/bench/count_opens.py", str(lab.settings.size)]
     guest = subprocess.run(line, stdout=subprocess.PIPE, text=True)
     check(guest.returncode == 0, f"counts from the guest: {guest.stdout[-2000:]}")
-    counts = json.loads(guest.stdout.splitlines()[-1])
+    counts = {case: rest for case, *rest in map(json.loads, guest.stdout.splitlines())}
 
     def figure(work: str, ours: str, peer: str, bound: float | None = None) -> Figure:
         mine, other = (Samples([counts[n][1]], "", counts[n][0]) for n in (ours, peer))

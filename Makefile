@@ -40,7 +40,8 @@ HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 
 C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
 	tests/*/*.[ch] tests/*/*/*.[ch])
-SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) .ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
+SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) tests/includes \
+	.ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
 	tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) agent/dist/manual tests/run tests/e2e
@@ -93,6 +94,7 @@ lint: ## Check formatting, and run the linters and the type checker
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	$(Q)$(SUBMAKE) lint-c build/docs/levels.md
 	$(Q)diff -u docs/levels.md build/docs/levels.md || { echo 'docs/levels.md is stale: run make docs'; exit 1; }
+	$(Q)tests/includes
 	$(Q)shellcheck $(SHELL_FILES)
 	$(Q)$(PYTHON) -m black --quiet --check --diff $(PYTHON_FILES)
 	$(Q)$(PYTHON) -m flake8 --max-line-length 88 --extend-ignore E203 $(PYTHON_FILES)

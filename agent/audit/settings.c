@@ -2,11 +2,11 @@
 #include "audit/settings.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "base/memory.h"
+#include "base/setting.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/address.h"
@@ -23,16 +23,7 @@ const struct log_settings log_defaults = {
 
 static int parse_group(struct log_settings *settings, const json_t *value, struct error *error)
 {
-	const struct group *group;
-
-	if (!json_is_string(value))
-		return fail(error, -EINVAL, "must be the name of a group, such as \"adm\"");
-	group = getgrnam(json_string_value(value));
-	if (!group)
-		return fail(error, -EINVAL, "there is no group \"%.80s\"",
-			    json_string_value(value));
-	settings->reader_group = group->gr_gid;
-	return 0;
+	return setting_group(value, &settings->reader_group, error);
 }
 
 static int parse_rotate_size(struct log_settings *settings, const json_t *value,
@@ -51,8 +42,7 @@ static int parse_rotate_size(struct log_settings *settings, const json_t *value,
 /* The minimum catches `"keep": 90`, which is milliseconds and would empty the log. */
 static int parse_age(const json_t *value, int64_t *ms, struct error *error)
 {
-	*ms = json_integer_value(value);
-	if (json_is_string(value) && parse_duration(json_string_value(value), 0, ms, error) < 0)
+	if (setting_duration(value, ms, error) < 0)
 		return -EINVAL;
 	if (*ms < MIN_AGE_MS || *ms > QUANTITY_MAX)
 		return fail(error, -EINVAL, "must be a duration of at least 1s, such as \"90d\"");
@@ -71,8 +61,7 @@ static int parse_keep(struct log_settings *settings, const json_t *value, struct
 
 static int parse_required(struct log_settings *settings, const json_t *value, struct error *error)
 {
-	settings->required = json_is_true(value);
-	return json_is_boolean(value) ? 0 : fail(error, -EINVAL, "must be true or false");
+	return setting_switch(value, &settings->required, error);
 }
 
 static int set_path(struct receiver *receiver, const char *path, struct error *error)

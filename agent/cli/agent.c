@@ -13,11 +13,6 @@ static const char help[] =
 	"  --check         only check the config and the policies that it names\n\n"
 	"Example: sudo pinfold agent";
 
-static void say(const char *line)
-{
-	complain(0, "%s", line);
-}
-
 int command_agent(int argc, char **argv)
 {
 	static const struct option options[] = { { "config", required_argument, NULL, 'c' },
@@ -54,7 +49,7 @@ int command_agent(int argc, char **argv)
 			   config.path ? "%s is valid"
 				       : "there is no config, so the defaults apply",
 			   config.path);
-	else if (service_run(&config, level, say, &error) < 0)
+	else if (service_run(&config, level, tell_operator, &error) < 0)
 		return complain(EXIT_NO, "%s", error.text);
 	return 0;
 }

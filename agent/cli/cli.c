@@ -74,6 +74,11 @@ int complain(int status, const char *format, ...)
 	return status;
 }
 
+void tell_operator(const char *line)
+{
+	complain(0, "%s", line);
+}
+
 void print_json(json_t *value)
 {
 	AUTO_FREE char *text = json_to_text(value, JSON_COMPACT);

@@ -56,6 +56,9 @@ void print_line(FILE *stream, const char *format, ...) __attribute__((format(pri
 /* Prints "pinfold: " and a line to standard error, and returns `status`. */
 int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* complain(), for the lines of the daemon's code. */
+void tell_operator(const char *line);
+
 /* Prints a value on one line, and drops the reference to it. */
 void print_json(json_t *value);
 

@@ -10,11 +10,6 @@ static const char help[] =
 	"  --config FILE   default: /etc/pinfold/agent.json, if there is one\n\n"
 	"Example: sudo pinfold unload";
 
-static void say(const char *line)
-{
-	complain(0, "%s", line);
-}
-
 int command_unload(int argc, char **argv)
 {
 	static const struct option options[] = { { "config", required_argument, NULL, 'c' },
@@ -32,7 +27,7 @@ int command_unload(int argc, char **argv)
 	}
 	if (argv[optind])
 		return complain(EXIT_USAGE, "unexpected argument \"%.80s\"", argv[optind]);
-	return service_unload(config, say, &error) < 0
+	return service_unload(config, tell_operator, &error) < 0
 		       ? complain(EXIT_NO, "cannot unload: %s", error.text)
 		       : 0;
 }

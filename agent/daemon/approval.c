@@ -2,9 +2,8 @@
 #include "daemon/approval.h"
 
 #include <errno.h>
-#include <grp.h>
 
-#include "base/units.h"
+#include "base/setting.h"
 
 #define LONGEST_MS INT64_C(604800000)
 
@@ -14,23 +13,13 @@ const struct approval approval_defaults = { .self = true,
 
 static int read_group(struct approval *approval, const json_t *value, struct error *error)
 {
-	const struct group *group;
-
-	if (!json_is_string(value))
-		return fail(error, -EINVAL, "must be the name of a group");
-	group = getgrnam(json_string_value(value));
-	if (!group)
-		return fail(error, -EINVAL, "there is no group \"%.80s\"",
-			    json_string_value(value));
 	approval->has_group = true;
-	approval->group = group->gr_gid;
-	return 0;
+	return setting_group(value, &approval->group, error);
 }
 
 static int read_self(struct approval *approval, const json_t *value, struct error *error)
 {
-	approval->self = json_is_true(value);
-	return json_is_boolean(value) ? 0 : fail(error, -EINVAL, "must be true or false");
+	return setting_switch(value, &approval->self, error);
 }
 
 static int read_notify(struct approval *approval, const json_t *value, struct error *error)
@@ -53,8 +42,7 @@ static int read_notify(struct approval *approval, const json_t *value, struct er
 
 static int read_duration(int64_t *ms, const json_t *value, struct error *error)
 {
-	*ms = json_integer_value(value);
-	if (json_is_string(value) && parse_duration(json_string_value(value), 0, ms, error) < 0)
+	if (setting_duration(value, ms, error) < 0)
 		return -EINVAL;
 	return *ms > 0 && *ms <= LONGEST_MS
 		       ? 0

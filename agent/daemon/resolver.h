@@ -8,21 +8,6 @@
 
 #define RESOLVER_MAX_PENDING 256
 
-enum {
-	RESOLVER_RESOLVCONF,
-	RESOLVER_HOSTS,
-	RESOLVER_FILE_COUNT
-};
-
-/* A file of the caller's, whose text a client sends in its `create` request. */
-struct resolver_file {
-	const char *member;
-	const char *path;
-	size_t max_bytes;
-};
-
-extern const struct resolver_file resolver_files[RESOLVER_FILE_COUNT];
-
 struct lookup;
 struct session;
 

@@ -6,9 +6,13 @@
 
 #include "base/file.h"
 #include "base/json.h"
-#include "daemon/resolver.h"
 
 /* The C library takes a file that it cannot open for an empty one. */
+const struct resolver_file resolver_files[RESOLVER_FILE_COUNT] = {
+	[RESOLVER_RESOLVCONF] = { "resolvConf", "/etc/resolv.conf", 64 << 10 },
+	[RESOLVER_HOSTS] = { "hosts", "/etc/hosts", 16 << 20 },
+};
+
 static int add_file(json_t *request, const struct resolver_file *file, struct error *error)
 {
 	AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

@@ -20,11 +20,13 @@ arm64: ## Cross-compile build/arm64/build/pinfold
 test-arm64: arm64 ## Run the unit tests and the core end-to-end tests in an arm64 guest
 	$(Q)$(NEED) vm arm64-vm
 	$(Q)$(SUBMAKE) $(ARM64)/guest
-	$(Q)$(ARM64_MAKE) test-programs SANITIZERS=-O1 SANITIZED='$$(SOURCES:%.c=build/obj/%.o)'
+	$(Q)$(ARM64_MAKE) $(UNIT_TESTS) $(HELPERS) SANITIZERS=-O1 \
+		SANITIZED='$$(SOURCES:%.c=build/obj/%.o)'
 	$(Q)tests/arm64/boot $(ARM64_TESTS)
 
 $(ARM64)/guest: tests/arm64/rules.mk
 	$(Q)tests/arm64/unpack $@ $(ARM64_LIBRARIES) $(ARM64_GUEST)
+	$(Q)$(PYTHON) -m compileall -qq $@/usr/lib/python3*
 
 $(ARM64)/sysroot: agent/dist/packages.txt
 	$(Q)tests/arm64/unpack $@ $(ARM64_LIBRARIES)

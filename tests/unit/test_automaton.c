@@ -227,6 +227,11 @@ static void holds_ten_thousand_rules(void **state)
 	}
 }
 
+/* Set for a build that is to run in an emulator. */
+#ifndef SLOWDOWN
+#define SLOWDOWN 1
+#endif
+
 static void gives_up_on_a_pattern_with_exponentially_many_states(void **state)
 {
 	AUTO_FREE char *pattern = repeat("/*a", "?", 40, "");
@@ -237,7 +242,7 @@ static void gives_up_on_a_pattern_with_exponentially_many_states(void **state)
 	add(&rules, pattern, PATH_DENY);
 	check_error(rules_compile(&rules, &error), &error, pattern, "too complex");
 	/* In CPU time, with room for the sanitizers. */
-	assert_in_range((clock() - start) / CLOCKS_PER_SEC, 0, 20);
+	assert_in_range((clock() - start) / CLOCKS_PER_SEC, 0, 20 * SLOWDOWN);
 }
 
 int main(void)

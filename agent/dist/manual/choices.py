@@ -20,8 +20,12 @@ KINDS = {
     "DIR": "directories",
     "USER": "users",
 }
-# The command that lists the ids for an option or a command. Otherwise it is `ps`.
+# What lists the ids for an option or a command. In a group, its own `list` does.
 LISTERS = {
+    "sandbox": "ps",
+    "kill": "ps",
+    "detach": "ps",
+    "trace": "ps",
     "policy": "policy list",
     "approve": "requests",
     "reject": "requests",
@@ -48,12 +52,12 @@ def for_names(names: list[str], lister: str) -> Choices:
 
 def for_option(option: Option) -> Choices:
     names = ["POLICY"] if option.name == "policy" else []
-    return for_names(names + re.findall(r"\w+", option.value), "ps")
+    return for_names(names + re.findall(r"\w+", option.value), LISTERS.get(option.name, ""))
 
 
 def for_operands(command: Command) -> Choices:
     if command.children:
         return Choices([child.words[-1] for child in command.children])
     sibling = command.find(*command.words[:-1], "list")
-    lister = " ".join(sibling.words) if sibling else LISTERS.get(command.words[0], "ps")
+    lister = " ".join(sibling.words) if sibling else LISTERS.get(command.words[0], "")
     return for_names(command.operands(), lister)

@@ -1,6 +1,7 @@
 /* file.read, file.write and file.delete, and the compensation of the last two. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -9,6 +10,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "builtin/backup.h"
 #include "builtin/programs.h"
@@ -58,22 +60,27 @@ int builtin_file_read(const json_t *input, json_t *output, struct error *error)
 	return 0;
 }
 
-static int create_file(const char *path)
+/* Two calls that write one file take turns. */
+static int open_locked(const char *path, int flags)
 {
-	AUTO_FREE char *directory = path_parent(path);
-	int code = make_directories(directory, 0777);
-
-	return code ?: open_without_symlinks(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-}
-
-/* Two calls that write one file take turns. -ENOENT if there is none yet. */
-static int open_locked(const char *path)
-{
-	int fd = open_without_symlinks(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0);
+	int fd = open_without_symlinks(path, flags | O_WRONLY | O_NONBLOCK | O_NOCTTY, 0666);
 
 	if (fd >= 0)
 		flock(fd, LOCK_EX);
 	return fd;
+}
+
+static int create_file(const char *path, struct error *error)
+{
+	AUTO_FREE char *directory = path_parent(path);
+	int fd = make_directories(directory, 0777) ?: open_locked(path, O_CREAT | O_EXCL);
+
+	if (fd == -EEXIST)
+		return fail(
+			error, fd,
+			"%s has just been created by another call or program, and was left alone",
+			path);
+	return fd < 0 ? fail_code(error, fd, "cannot create %s", path) : fd;
 }
 
 int builtin_file_write(const json_t *input, json_t *output, struct error *error)
@@ -87,15 +94,20 @@ int builtin_file_write(const json_t *input, json_t *output, struct error *error)
 
 	if (!path || bytes_from_input(&content, input, "content", error) < 0)
 		return -EINVAL;
-	fd = open_locked(path);
+	if (ends_with(json_get_text(input, "path"), "/"))
+		return fail(error, -EISDIR, "input.path: names a directory");
+	fd = open_locked(path, 0);
 	if (fd < 0 && fd != -ENOENT)
 		return fail_code(error, fd, "cannot write %s", path);
 	if (backup_take(&before, path, error) < 0 || backup_keep(&before, error) < 0)
 		return -EIO;
+	/* A call that is cancelled from here on finishes, rather than leave half a file. */
+	signal(SIGTERM, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	if (fd < 0)
-		fd = create_file(path);
+		fd = create_file(path, error);
 	if (fd < 0)
-		return fail_code(error, fd, "cannot create %s", path);
+		return fd;
 	code = replace_contents(fd, content);
 	if (code < 0)
 		return fail_code(

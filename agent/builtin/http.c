@@ -156,9 +156,18 @@ static int read_heads(json_t *output, struct error *error)
 	return 0;
 }
 
+/* curl's statuses for a bad URL, a failed look-up, a refused connection and a failed handshake. */
+static bool nothing_was_sent(int status)
+{
+	static const char early[] = { 1, 2, 3, 5, 6, 7, 35, 58, 60, 77 };
+
+	return WIFEXITED(status) && memchr(early, WEXITSTATUS(status), sizeof(early));
+}
+
 static int exchange(const json_t *input, bool post, json_t *output, struct error *error)
 {
 	json_auto_t *reading = JSON_MEMBERS(input, "maxBytes");
+	const char *url = json_get_text(input, "url");
 	pid_t pid = 0;
 	AUTO_CLOSE int body = start_curl(input, post, &pid);
 	ssize_t given;
@@ -170,24 +179,31 @@ static int exchange(const json_t *input, bool post, json_t *output, struct error
 	if (given < 0 || json_get_bool(output, "truncated"))
 		kill(pid, SIGKILL);
 	status = wait_for(pid);
-	if (given < 0 || (status != 0 && !json_get_bool(output, "truncated")))
-		return fail(error, -EIO, "no whole response came from %s",
-			    json_get_text(input, "url"));
-	return read_heads(output, error);
+	if (given >= 0 && (status == 0 || json_get_bool(output, "truncated")))
+		return read_heads(output, error);
+	if (post && !nothing_was_sent(status))
+		return fail(error, -ECONNABORTED,
+			    "no whole response came from %s, which may have acted on the request",
+			    url);
+	return fail(error, -EIO, "no whole response came from %s", url);
 }
 
 static int request(const json_t *input, bool post, json_t *output, struct error *error)
 {
 	const char *body_type = NULL, *url = json_get_text(input, "url") ?: "";
 	long long status;
+	int code;
 
 	if (!*url || strlen(url) != json_string_length(json_object_get(input, "url")))
 		return fail(error, -EINVAL, "input.url: is empty or has a NUL");
 	if (chdir(getenv("TMPDIR") ?: "") < 0)
 		return fail_errno(error, "cannot enter TMPDIR");
 	if ((post && write_body(input, &body_type, error) < 0) ||
-	    write_headers(input, body_type, error) < 0 || exchange(input, post, output, error) < 0)
+	    write_headers(input, body_type, error) < 0)
 		return -EIO;
+	code = exchange(input, post, output, error);
+	if (code < 0)
+		return code;
 	/* A failed call is not replayed, so a busy server can be tried again. */
 	status = json_get_integer(output, "status");
 	return status >= FIRST_ERROR_STATUS

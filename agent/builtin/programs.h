@@ -8,7 +8,10 @@
 
 #include "base/error.h"
 
-/* Each takes what came on standard input, and adds its result to the object `output`. */
+/*
+ * Each takes what came on standard input, and adds its result to the object `output`. With
+ * -EREMOTEIO there is a result all the same. -ECONNABORTED means that it may have taken effect.
+ */
 typedef int builtin_program(const json_t *input, json_t *output, struct error *error);
 
 builtin_program builtin_file_read;

@@ -1,10 +1,12 @@
 /* pinfold builtin: what the manifests of the built-in tools run inside their sandboxes. */
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/places.h"
 #include "builtin/programs.h"
 #include "cli/cli.h"
+#include "sandbox/launch.h"
 
 static const struct {
 	const char *name;
@@ -28,7 +30,10 @@ static int run_program(builtin_program *program)
 	/* A server's refusal has a body that says why. */
 	if (code == 0 || code == -EREMOTEIO)
 		print_json(json_incref(output));
-	return code < 0 ? complain(EXIT_NO, "%s", error.text) : 0;
+	if (code == 0)
+		return 0;
+	/* A tool that ends as if by a signal counts as cut off, and so is not run a second time. */
+	return complain(code == -ECONNABORTED ? EXIT_SIGNAL + SIGPIPE : EXIT_NO, "%s", error.text);
 }
 
 int command_builtin(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "cli/jobs.h"
 #include "cli/toolbox.h"
 #include "mcp/server.h"
+#include "sandbox/resolve.h"
 #include "tool/gate.h"
 
 #define USUAL_CALLS 8
@@ -96,6 +97,15 @@ static json_t *forbidden_tools(const struct toolbox *box)
 	return forbidden;
 }
 
+/* What would stop every call, such as a missing path or no workspace, stops the server instead. */
+static int check_ceiling(struct setup *setup)
+{
+	AUTO_RULES struct rules rules = { 0 };
+
+	return context_apply_policy(&setup->context, &setup->policy, &setup->error)
+		       ?: resolve_policy(&rules, &setup->policy, &setup->context, &setup->error);
+}
+
 static int serve(struct toolbox *box, const struct mcp_options *options)
 {
 	struct mcp_settings settings = { &box->caller, &box->catalogue, PINFOLD_VERSION,
@@ -106,7 +116,7 @@ static int serve(struct toolbox *box, const struct mcp_options *options)
 	if (box->setup.options.operands[0])
 		return complain(EXIT_USAGE, "`mcp` takes only options, and \"%.80s\" is none",
 				box->setup.options.operands[0]);
-	if (toolbox_open(box) < 0)
+	if (toolbox_open(box) < 0 || check_ceiling(&box->setup) < 0)
 		return complain(EXIT_USAGE, "%s", error->text);
 	vec_each(problem, &box->catalogue.problems)
 		complain(0, "%s", *problem);

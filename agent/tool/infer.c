@@ -1,6 +1,7 @@
 /* Knows how the C library, the shell, Python, Node.js and curl word a refusal, in English. */
 #include "tool/infer.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -99,16 +100,19 @@ static char *subject_of(const char *line, const char *reason)
 static void judge_file(const struct inference *inference, const char *line, const char *reason,
 		       bool changes)
 {
-	AUTO_FREE char *name = subject_of(line, reason);
 	const char *directory = inference->directory;
+	AUTO_FREE char *name = subject_of(line, reason), *path = path_join(directory, name);
 
 	if (!*name)
 		return;
 	if (strstr(line, "cannot remove") || strstr(line, "cannot delete"))
 		try_path(inference, OP_FILE_DELETE, directory, name);
-	else if (changes || strstr(line, "cannot create") || strstr(line, "cannot write") ||
-		 (!try_path(inference, OP_FILE_READ, directory, name) &&
-		  !try_program(inference, name)))
+	else if (changes || strstr(line, "cannot create") || strstr(line, "cannot write"))
+		try_path(inference, OP_FILE_WRITE, directory, name);
+	else if (try_path(inference, OP_FILE_READ, directory, name) || strstr(line, "cannot read"))
+		return;
+	/* What its mode keeps from being read needs no policy to explain the complaint. */
+	else if (!try_program(inference, name) && (access(path, R_OK) == 0 || errno == ENOENT))
 		try_path(inference, OP_FILE_WRITE, directory, name);
 }
 

@@ -47,6 +47,7 @@ def test_what_is_no_file(user_site, client):
     assert "not a regular file" in client.failure("file.read", path="pipe")
     assert "No such file" in client.failure("file.read", path="missing")
     assert "is a directory" in client.failure("file.delete", path=".")
+    assert "names a directory" in client.failure("file.write", path="a/", content="")
     assert not client.data("file.delete", path="missing")["deleted"]
 
 
@@ -54,6 +55,16 @@ def test_a_file_too_large_to_undo_is_left_alone(user_site, client):
     os.truncate(path := user_site.file("ws/large"), 33 << 20)
     assert "too much to keep" in client.failure("file.write", path=path, content="")
     assert path.stat().st_size == 33 << 20
+
+
+def test_a_write_that_fails_is_taken_back(user_site):
+    path = user_site.file("ws/file")
+    policy = user_site.policy(filesystem={"maxDiskUsage": "4K"}, tolerate=["disk"])
+    with Client(user_site, "-p", policy) as client:
+        assert "is as it was" in client.failure(
+            "file.write", path=path, content="x" * 9999
+        )
+    assert path.read_text() == "data\n"
 
 
 def test_undoing_writes(user_site, client):
@@ -152,6 +163,9 @@ def check_post(client, web):
         ("application/json", b'{"a":[1]}'),
         ("application/octet-stream", b"@/etc/passwd"),
     ]
+    unanswered = {"url": f"{web.url}/slow", "timeout": 0.2}
+    assert "may have acted" in client.failure("http.post", **unanswered)
+    assert "(cut-off)" in client.failure("http.post", **unanswered)
 
 
 def test_the_shell_starts_only_allowed_programs(main_site):

@@ -172,6 +172,7 @@ def test_wrapping_another_server(user_site):
         (["--only", "flie.*"], "flie.*"),
         (["--max-calls", "0"], "--max-calls"),
         (["--allow-program", "no-such-program"], "no-such-program"),
+        (["--read", "/no/such/path"], "/no/such/path"),
         (["stray"], "stray"),
     ],
 )

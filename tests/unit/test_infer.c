@@ -23,6 +23,7 @@ static void complaints_are_put_to_the_rules(void **state)
 		  "[::1]:80" },
 		{ "cat: open/a: Permission denied" },
 		{ "cat: shut/a b: No such file or directory" },
+		{ "pinfold: cannot read seen/a: Permission denied" },
 		{ "Permission denied" },
 		{ ": Permission denied" },
 		{ "cannot x: Permission denied '" },

@@ -76,6 +76,16 @@ static bool try_program(const struct inference *inference, const char *name)
 	return false;
 }
 
+static void try_each_operation(const struct inference *inference, const char *name)
+{
+	AUTO_FREE char *path = path_join(inference->directory, name);
+
+	/* What its mode keeps from being read needs no policy to explain the complaint. */
+	if (!try_path(inference, OP_FILE_READ, "/", path) && !try_program(inference, name) &&
+	    (access(path, R_OK) == 0 || errno == ENOENT))
+		try_path(inference, OP_FILE_WRITE, "/", path);
+}
+
 /* The last name in quotes, or else what stands before the reason, less a "cannot VERB". */
 static char *subject_of(const char *line, const char *reason)
 {
@@ -101,7 +111,7 @@ static void judge_file(const struct inference *inference, const char *line, cons
 		       bool changes)
 {
 	const char *directory = inference->directory;
-	AUTO_FREE char *name = subject_of(line, reason), *path = path_join(directory, name);
+	AUTO_FREE char *name = subject_of(line, reason);
 
 	if (!*name)
 		return;
@@ -109,11 +119,10 @@ static void judge_file(const struct inference *inference, const char *line, cons
 		try_path(inference, OP_FILE_DELETE, directory, name);
 	else if (changes || strstr(line, "cannot create") || strstr(line, "cannot write"))
 		try_path(inference, OP_FILE_WRITE, directory, name);
-	else if (try_path(inference, OP_FILE_READ, directory, name) || strstr(line, "cannot read"))
-		return;
-	/* What its mode keeps from being read needs no policy to explain the complaint. */
-	else if (!try_program(inference, name) && (access(path, R_OK) == 0 || errno == ENOENT))
-		try_path(inference, OP_FILE_WRITE, directory, name);
+	else if (strstr(line, "cannot read"))
+		try_path(inference, OP_FILE_READ, directory, name);
+	else
+		try_each_operation(inference, name);
 }
 
 static void judge_access(const struct inference *inference, const char *line, const char *reason)

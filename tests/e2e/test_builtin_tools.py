@@ -147,7 +147,9 @@ def check_get(client, web):
     assert (large["body"], large["truncated"]) == ("xxxxx", True)
     missing = client.failure("http.get", url=f"{web.url}/none")
     assert "status 404" in missing and "no such page" in missing
-    assert "timed out" in client.failure("http.get", url=f"{web.url}/slow", timeout=0.2)
+    assert "curl: (28)" in client.failure(
+        "http.get", url=f"{web.url}/slow", timeout=0.2
+    )
     assert "root:" not in client.failure("http.get", url=f"{web.url}/local")
     split = {"A": "1\r\nB: 2"}
     assert "one line" in client.failure("http.get", url=web.url, headers=split)

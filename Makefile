@@ -44,7 +44,7 @@ SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) tests/includes \
 	.ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
 	tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
-PYTHON_FILES := $(TYPED_PYTHON) agent/dist/manual tests/run tests/e2e
+PYTHON_FILES := $(TYPED_PYTHON) $(wildcard agent/dist/manual/*.py) tests/run tests/e2e
 
 .PHONY: all demo demo-vm test test-host test-million test-soak test-systemd test-programs lint lint-c format docs clean help
 .DELETE_ON_ERROR:

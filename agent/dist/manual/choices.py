@@ -52,7 +52,9 @@ def for_names(names: list[str], lister: str) -> Choices:
 
 def for_option(option: Option) -> Choices:
     names = ["POLICY"] if option.name == "policy" else []
-    return for_names(names + re.findall(r"\w+", option.value), LISTERS.get(option.name, ""))
+    return for_names(
+        names + re.findall(r"\w+", option.value), LISTERS.get(option.name, "")
+    )
 
 
 def for_operands(command: Command) -> Choices:

@@ -51,10 +51,14 @@ def for_zsh(root: Command) -> str:
         specs = [spec for option in command.options() for spec in zsh_specs(option)]
         described = [f"{c.words[-1]}:{c.summary}" for c in command.children]
         operands = offer(choices.for_operands(command))
-        specs.append("1: :{_describe command commands}" if described else f"*: :{{{operands}}}")
+        specs.append(
+            "1: :{_describe command commands}" if described else f"*: :{{{operands}}}"
+        )
         table.append(f"'{' '.join(command.words)}')")
         table.append(f"\tcommands=({shlex.join(described)})")
-        table.append("\t_arguments " + " \\\n\t\t".join(map(shlex.quote, specs)) + " ;;")
+        table.append(
+            "\t_arguments " + " \\\n\t\t".join(map(shlex.quote, specs)) + " ;;"
+        )
     return fill("template.zsh", root, table)
 
 

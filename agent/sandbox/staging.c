@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <mntent.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
@@ -67,7 +66,7 @@ static int choose_trees(const struct plan *plan, strings *trees, struct error *e
 static json_t *describe(const struct context *context, char *const *command, const strings *trees)
 {
 	json_t *words = json_array(), *list = json_array(), *facts;
-	AUTO_FREE char *token = format_text("%08x%08x", randombytes_random(), randombytes_random());
+
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -79,12 +78,11 @@ static json_t *describe(const struct context *context, char *const *command, con
 		json_set_bytes(tree, "path", *path);
 		json_array_append_new(list, tree);
 	}
-	facts = json_pack("{sI so so ss sI sI sI so*}", "startedUs",
+	facts = json_pack("{sI so so sI sI sI so*}", "startedUs",
 			  (json_int_t)now.tv_sec * 1000000 + now.tv_nsec / 1000, "command", words,
-			  "trees", list, "token", token, "caller", (json_int_t)context->caller.uid,
-			  "uid", (json_int_t)context->user.uid, "gid",
-			  (json_int_t)context->user.gid, "user",
-			  context->user.name ? json_text(context->user.name) : NULL);
+			  "trees", list, "caller", (json_int_t)context->caller.uid, "uid",
+			  (json_int_t)context->user.uid, "gid", (json_int_t)context->user.gid,
+			  "user", context->user.name ? json_text(context->user.name) : NULL);
 	json_set_bytes(facts, "workspace", context->workspace ?: context->directory);
 	return facts;
 }

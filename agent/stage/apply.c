@@ -246,7 +246,7 @@ static int run_passes(struct mover *mover, const changes *list, struct error *er
 int changes_revert(const struct stage *stage, const changes *list, enum side to, strings *left,
 		   struct error *error)
 {
-	/* The tool never sees the token, so it cannot have taken this name. */
+	/* The token was drawn after the run, so the tool cannot have taken this name. */
 	AUTO_FREE char *temporary =
 		format_text(".pinfold-%s", json_get_text(stage->facts, "token"));
 	json_auto_t *placed = json_object();

@@ -2,6 +2,7 @@
 #include "stage/seal.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -234,6 +235,8 @@ static int collect(struct sealer *sealer)
 	if (code < 0)
 		return code;
 	changes_pair_renames(&sealer->list);
+	json_object_set_new(stage->facts, "token",
+			    json_sprintf("%08x%08x", randombytes_random(), randombytes_random()));
 	json_object_set_new(stage->facts, "changes", changes_count(&sealer->list));
 	json_object_set(stage->facts, "withheld", sealer->withheld);
 	json_object_set_new(stage->facts, "withheldCount", json_integer(sealer->withheld_count));

@@ -103,7 +103,8 @@ static int understand(struct stage *stage, struct error *error)
 			    stage->path, format, STAGE_FORMAT);
 	json_array_foreach(json_object_get(stage->facts, "trees"), index, tree)
 		vec_push(&stage->trees, json_get_bytes(tree, "path") ?: copy_text(""));
-	if (state < 0 || !is_id(json_get_text(stage->facts, "token") ?: ""))
+	if (state < 0 ||
+	    (state != STATE_RUNNING && !is_id(json_get_text(stage->facts, "token") ?: "")))
 		return fail(error, -EBADMSG, "%s/" FACTS " is damaged", stage->path);
 	stage->state = (enum stage_state)state;
 	stage->host = (struct reach){ AT_FDCWD, geteuid(), getegid() };

@@ -191,7 +191,8 @@ def test_force_overwrites_files_and_loses_none(site, run):
 def test_a_refreshed_git_index_is_no_conflict_but_a_changed_one_is(site, version, ids):
     must(
         site,
-        f"git init -q --template= --object-format={ids}; git add edited dir; git update-index --index-version {version}",
+        f"git init -q --template= --object-format={ids}; git add edited dir;"
+        f"git update-index --index-version {version}",
     )
     before, index = picture(site.ws), site.ws / ".git/index"
     run = stage(site, "echo more >> edited; git add edited; git add -N deleted")
@@ -258,6 +259,16 @@ def test_damaged_and_newer_state_is_refused(site, run):
     run.assert_refuses("commit", "format 2")
     run.must("discard")
     assert not store.exists()
+
+
+def test_a_path_past_the_limit_is_reported_and_can_be_discarded(site):
+    script = f"for n in $(seq 21); do mkdir {'d' * 200}; cd -P d*d; done"
+    run = stage(site, f"({script}) 2>/dev/null || true")
+    assert "File name too long" in run.result.stderr
+    run.assert_refuses("commit", "File name too long")
+    assert " unreadable " in site.pinfold("changes", "list").stdout
+    run.must("discard")
+    assert listing(site) == []
 
 
 def interrupted(run, how, step, *words):

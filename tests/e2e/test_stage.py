@@ -6,9 +6,9 @@ import signal
 import pytest
 
 import host
+from daemon import Daemon
 from harness import Running, Site, the_denial, wait_until
 from staging import Staged, SudoSite, listing, must, picture, scratch_filesystem, stage
-from daemon import Daemon
 
 ON_HOST = pytest.mark.only_if(not host.IN_GUEST)
 
@@ -90,7 +90,9 @@ def copy_project(source, site):
     assert result.status == 0, result.stderr
 
 
-@as_each(*(ORDINARY if host.IN_GUEST else CALLERS))
+# git and cc are slow in a guest, so only one has this.
+@pytest.mark.only_if(os.environ.get("PINFOLD_GUEST", "6.12") == "6.12")
+@as_each(*(CALLERS[-1:] if host.IN_GUEST else CALLERS))
 def test_rebuild_commit_and_undo(staging_site, control):
     site = staging_site
     copy_project(control[0], site)

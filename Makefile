@@ -118,7 +118,7 @@ clean: ## Remove everything that was built or downloaded
 	rm -rf build
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
 	@echo '  V=1 shows the commands, and WERROR=1 makes warnings errors.'
 
 build/pinfold: $(OBJECTS)

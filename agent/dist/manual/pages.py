@@ -7,7 +7,7 @@ from pathlib import Path
 
 from helps import Command, Option
 
-# What no help text has.
+# What no help text has: an introduction and, after an empty line, the last sections.
 OVERVIEW = Path(__file__).with_name("overview.roff")
 
 
@@ -49,10 +49,12 @@ def list_commands(command: Command) -> list[str]:
 
 def render(command: Command, version: str) -> str:
     now = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
+    introduction, sections = OVERVIEW.read_text().split("\n\n")
     date, name = time.strftime("%F", time.gmtime(now)), escaped(name_of(command))
     lines = [f'.TH {name.upper()} 1 {date} "{version}"', ".nh", ".ad l"]
     lines += [".SH NAME", rf"{name} \- {escaped(command.summary)}", ".SH SYNOPSIS"]
     lines += ["\n.br\n".join(map(escaped, command.usages)), ".SH DESCRIPTION"]
+    lines += [] if command.parent else [introduction]
     for item in command.body:
         lines += describe(item)
     lines += [*list_commands(command), ".SH EXAMPLES"]
@@ -62,5 +64,5 @@ def render(command: Command, version: str) -> str:
     if command.parent:
         lines += [".SH SEE ALSO", ",\n".join(reference(r) for r in related if r)]
     else:
-        lines += OVERVIEW.read_text().splitlines()
+        lines += sections.splitlines()
     return "\n".join(lines) + "\n"

@@ -17,52 +17,7 @@
 #include "policy/builtin.h"
 #include "sandbox/proofs.h"
 #include "sandbox/staging.h"
-
-/* `cause` is the policy whose rule has the gap, or NULL if the gap belongs to no one rule. */
-static bool tolerated(const struct plan *plan, enum gap gap, const struct origin *cause)
-{
-	bool of_baseline = cause && cause->baseline;
-
-	if (plan->tolerance == TOLERATE_ALL && !of_baseline)
-		return true;
-	vec_each(entry, &plan->policy->values[KEY_TOLERATE]) {
-		if (entry->origin->baseline != of_baseline)
-			continue;
-		if (strcmp(entry->text, gap_table[gap].name) != 0 ||
-		    (plan->tolerance == TOLERATE_FLAGS_ONLY && !entry->origin->flags))
-			continue;
-		if (!entry->origin->builtin || !gap_table[gap].own_rules_only || !cause ||
-		    cause == entry->origin)
-			return true;
-	}
-	return false;
-}
-
-static void raise_gap(struct plan *plan, enum gap gap, const struct origin *cause,
-		      const char *example)
-{
-	struct found_gap *found = &plan->gaps[gap];
-	bool refused = !tolerated(plan, gap, cause);
-
-	if (example && (!found->example || (refused && !found->refused))) {
-		free(found->example);
-		found->example = copy_text(example);
-	}
-	found->present = true;
-	found->refused |= refused;
-}
-
-static void raise_if(struct plan *plan, enum gap gap, bool condition)
-{
-	if (condition)
-		raise_gap(plan, gap, NULL, NULL);
-}
-
-static void raise_for_key(struct plan *plan, enum gap gap, enum key key)
-{
-	vec_each(entry, &plan->policy->values[key])
-		raise_gap(plan, gap, entry->origin, entry->text);
-}
+#include "sandbox/tolerance.h"
 
 static void raise_for_limit(struct plan *plan, enum gap gap, enum limit limit)
 {
@@ -217,6 +172,20 @@ static int plan_holes_without_mounts(struct plan *plan, struct error *error)
 	return plan->survey.holes.count ? survey_grant_around_holes(&plan->survey, error) : 0;
 }
 
+/* A caller cannot tolerate these two on the operator's behalf. */
+static void raise_for_baseline(struct plan *plan)
+{
+	const struct path_rule *late = plan->survey.late_in_baseline;
+
+	if (late)
+		raise_gap(plan, GAP_LATE_DENY, late->origin, late->cause.entry);
+	vec_each(rule, &plan->rules->paths)
+		if (rule->origin && rule->origin->baseline &&
+		    (rule_is(rule, policy_keys[KEY_ALLOWED_EXECUTABLES].name) ||
+		     rule_is(rule, policy_keys[KEY_DENIED_EXECUTABLES].name)))
+			raise_gap(plan, GAP_EXEC_MAPPING, rule->origin, rule->cause.entry);
+}
+
 static int plan_files(struct plan *plan, struct error *error)
 {
 	size_t writable_trees = 1; /* the private directory, which does not exist yet */
@@ -227,6 +196,7 @@ static int plan_files(struct plan *plan, struct error *error)
 		return 0;
 	raise_if(plan, GAP_LATE_DENY, plan->survey.open_to_late_names);
 	raise_if(plan, GAP_EXEC_MAPPING, plan->rules->exec_rules);
+	raise_for_baseline(plan);
 	/* Read-only mounts trade one gap for another, so a caller who tolerates only one has
 	 * chosen. */
 	plan->read_only_root = plan->namespaces.mount && (tolerated(plan, GAP_CROSS_RENAME, NULL) ||
@@ -414,29 +384,4 @@ void plan_free(struct plan *plan)
 	filter_free(&plan->filter);
 	for (int gap = 0; gap < GAP_COUNT; gap++)
 		free(plan->gaps[gap].example);
-}
-
-int plan_check_gaps(const struct plan *plan, struct error *error)
-{
-	AUTO_FREE char *flags = copy_text(""), *about = NULL;
-	int first = -1;
-
-	for (int gap = 0; gap < GAP_COUNT; gap++) {
-		AUTO_FREE char *before = NULL;
-
-		if (!plan->gaps[gap].refused)
-			continue;
-		first = first < 0 ? gap : first;
-		before = flags;
-		flags = format_text("%s --tolerate %s", before, gap_table[gap].name);
-	}
-	if (first < 0)
-		return 0;
-	about = plan->gaps[first].example ? format_text(" for %.200s", plan->gaps[first].example)
-					  : copy_text("");
-	return fail(
-		error, -ENOTSUP,
-		"at level %s this host has the gap %s%s: %s. To close it, %s; to accept it, add%s",
-		level_names[plan->level], gap_table[first].name, about, gap_table[first].effect,
-		gap_table[first].remedy, flags);
 }

@@ -291,6 +291,14 @@ static void pin_ancestors(struct surveyor *surveyor, struct spot hole)
 	}
 }
 
+static void note_late(struct survey *survey, const struct path_rule *rule, bool open)
+{
+	if (open && rule->origin && rule->origin->baseline)
+		survey->late_in_baseline = rule;
+	else
+		survey->open_to_late_names |= open;
+}
+
 static int find_holes(struct surveyor *surveyor)
 {
 	struct survey *survey = surveyor->survey;
@@ -304,13 +312,14 @@ static int find_holes(struct surveyor *surveyor)
 		if (!(rule->flags & PATH_RESTRICTIONS))
 			continue;
 		if (rule->glob) {
-			survey->open_to_late_names |= add_overlaps(surveyor, rule, &roots);
+			note_late(survey, rule, add_overlaps(surveyor, rule, &roots));
 			continue;
 		}
 		walk = walk_to(surveyor, rule->prefix);
 		note(surveyor, rule->prefix, &walk, rule->flags, rule);
-		survey->open_to_late_names |= taken_by(rule->flags) & left_by(walk.parent_flags) &&
-					      !rule_is(rule, RULE_PROTECTED);
+		note_late(survey, rule,
+			  taken_by(rule->flags) & left_by(walk.parent_flags) &&
+				  !rule_is(rule, RULE_PROTECTED));
 	}
 	code = scan_all(surveyor, &roots);
 	for (size_t i = 0, found = survey->holes.count; i < found; i++) {

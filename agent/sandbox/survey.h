@@ -27,8 +27,9 @@ struct survey {
 	 * that leads to such a path, and so has to keep its name.
 	 */
 	spots holes;
-	spots absent; /* restricted paths that the tool could create */
-	bool open_to_late_names;
+	spots absent;				  /* restricted paths that the tool could create */
+	bool open_to_late_names;		  /* under a rule of the caller's */
+	const struct path_rule *late_in_baseline; /* one of the baseline's that is, or NULL */
 };
 
 /* With BPF LSM the restrictions hold by name, and there is no need for `with_holes`. */

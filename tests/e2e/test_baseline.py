@@ -124,3 +124,23 @@ def test_a_presets_tolerance_does_not_cover_the_operators_rules(tolerated):
         assert result.status == 0 and {"cpu", "memory"} <= set(result.gaps)
     else:
         result.assert_refused("gap memory")
+
+
+@on_host
+@pytest.mark.parametrize(
+    "gap, keys",
+    [
+        ("late-deny", {"filesystem": {"deniedPaths": ["/usr/share/*.key"]}}),
+        ("exec-mapping", {"process": {"deniedExecutables": ["/opt/none"]}}),
+    ],
+)
+def test_only_the_baseline_tolerates_its_gaps(gap, keys):
+    daemon = Daemon("trace")
+    daemon.configure(baseline=daemon.policy("site", extends=["base"], **keys).name)
+    with daemon:
+        site = daemon.site()
+        site.run("true", options=["--best-effort"]).assert_refused(f"gap {gap}")
+        daemon.policy("site", extends=["base"], tolerate=[gap], **keys)
+        assert daemon.pinfold("reload").returncode == 0
+        result = site.run("true", options=["--best-effort"])
+    assert result.status == 0 and gap in result.gaps

@@ -3,6 +3,8 @@
 
 #define ETH_P_IP 0x0800
 #define IPV4_HEADER_SIZE 20
+#define IPV6_HEADER_SIZE 40
+#define TCP_FLAGS_AT 13
 #define UDP_HEADER_SIZE 8
 #define QUESTION_MAX 512
 
@@ -182,7 +184,24 @@ static __always_inline const struct socket_state *sender_state(struct __sk_buff 
 	return socket ? bpf_sk_storage_get(&sockets, socket, 0, 0) : NULL;
 }
 
-SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
+/* Most packets are of KIND_FOLLOWING and meet no limit. This tells so without copying a header. */
+static __always_inline bool just_passes(struct __sk_buff *packet)
+{
+	const __u8 *header = (void *)(long)packet->data, *end = (void *)(long)packet->data_end;
+	__u8 flags = TCP_SYN;
+
+	if (packet->protocol == bpf_htons(ETH_P_IP)) {
+		if (header + IPV4_HEADER_SIZE + TCP_FLAGS_AT < end &&
+		    (header[0] & 0xf) * 4 == IPV4_HEADER_SIZE && header[9] == IPPROTO_TCP)
+			flags = header[IPV4_HEADER_SIZE + TCP_FLAGS_AT];
+	} else if (header + IPV6_HEADER_SIZE + TCP_FLAGS_AT < end && header[6] == IPPROTO_TCP) {
+		flags = header[IPV6_HEADER_SIZE + TCP_FLAGS_AT];
+	}
+	return (flags & (TCP_SYN | TCP_ACK)) != TCP_SYN &&
+	       !(throttles && attachment()->bytes_per_second);
+}
+
+static __always_inline int judge_egress(struct __sk_buff *packet)
 {
 	__u64 key = attached_sandbox();
 	struct flow flow = { 0 };
@@ -203,6 +222,11 @@ SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
 		return REFUSE;
 	}
 	return over_rate(DIRECTION_OUT, &flow.from, &flow.to, payload) ? DROP_CONGESTED : ALLOW;
+}
+
+SEC("cgroup_skb/egress") int net_egress(struct __sk_buff *packet)
+{
+	return just_passes(packet) ? ALLOW : judge_egress(packet);
 }
 
 static __always_inline bool may_enter(struct __sk_buff *packet, __u64 key, struct flow *flow)
@@ -238,7 +262,7 @@ static __always_inline void refuse_entry_to(__u64 key, const struct endpoint *lo
 	}
 }
 
-SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
+static __always_inline int judge_ingress(struct __sk_buff *packet)
 {
 	__u64 key = attached_sandbox();
 	struct flow flow = { 0 };
@@ -252,4 +276,9 @@ SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
 		return REFUSE;
 	}
 	return over_rate(DIRECTION_IN, &flow.to, &flow.from, payload) ? REFUSE : ALLOW;
+}
+
+SEC("cgroup_skb/ingress") int net_ingress(struct __sk_buff *packet)
+{
+	return just_passes(packet) ? ALLOW : judge_ingress(packet);
 }

@@ -5,21 +5,13 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from lab import SYSTEM_PATH, Caller, Daemon, Lab, Settings, Words, check, wait_until
+from lab import Caller, Daemon, Lab, Settings, Words, check
 
 RULES = 10_000
 SANDBOXES = 1000
 SCATTERED = 100
-
-
-def await_bare_kernel() -> None:
-    """The programs of the lab's first look at the host go some time after it."""
-    line, env = ["bpftool", "link"], {"PATH": SYSTEM_PATH}
-    wait_until(lambda: not subprocess.check_output(line, env=env), "no BPF links")
-    time.sleep(2)
 
 
 def make_files(caller: Caller, directories: list[str]) -> list[Path]:
@@ -62,7 +54,6 @@ def say(case: str, label: str, count: int) -> None:
 
 
 def measure(lab: Lab) -> None:
-    check(lab.level == "lsm", f"level lsm, not {lab.level}")
     plain, rules = lab.rootless(), lab.scaled(RULES, 100)
     one = make_files(plain, ["src"])
     many = make_files(plain, [f"d{n:02}" for n in range(SCATTERED)])
@@ -73,7 +64,6 @@ def measure(lab: Lab) -> None:
             line = caller.confined(line, ["-q", "--read", lab.programs, *options])
         return int(caller.output(line))
 
-    await_bare_kernel()
     say("bare", "bare", count(plain, one))
     say("bare scattered", "bare", count(plain, many))
     say("rootless", "", count(plain, one, []))
@@ -94,5 +84,6 @@ def measure(lab: Lab) -> None:
 
 if __name__ == "__main__":
     check("PINFOLD_GUEST" in os.environ, "to run in a guest")
-    with Lab(Settings(float(sys.argv[1]), False)) as guest_lab:
+    # The hooks of a look at the host would linger, and add to the bare counts.
+    with Lab(Settings(float(sys.argv[1]), False), "lsm") as guest_lab:
         measure(guest_lab)

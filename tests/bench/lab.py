@@ -111,7 +111,7 @@ class Daemon:
 class Lab(contextlib.ExitStack):
     """Leaving the `with` block stops the daemons and removes the files."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, level: str = "") -> None:
         super().__init__()
         self.settings = settings
         os.umask(0o022)
@@ -126,8 +126,10 @@ class Lab(contextlib.ExitStack):
             program.chmod(0o755)
         env = {"PATH": SYSTEM_PATH, "PINFOLD_STATE_DIR": f"{self.root}/state"}
         subprocess.run(["ip", "link", "set", "lo", "up"], env=env, check=True)
-        doctor = subprocess.check_output([self.pinfold, "doctor", "--json"], env=env)
-        self.level: str = json.loads(doctor)["level"]
+        doctor = [str(self.pinfold), "doctor", "--json"]
+        self.level: str = (
+            level or json.loads(subprocess.check_output(doctor, env=env))["level"]
+        )
 
     def scaled(self, full: int, least: int = 1) -> int:
         return max(round(full * self.settings.size), least)

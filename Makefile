@@ -46,7 +46,7 @@ SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) tests/includes \
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) $(wildcard agent/dist/manual/*.py) tests/run tests/e2e
 
-.PHONY: all demo demo-vm test test-host test-million test-soak test-systemd test-programs lint lint-c format docs clean help
+.PHONY: all demo demo-vm test test-host test-faults coverage test-million test-soak test-systemd test-programs lint lint-c format docs clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -86,6 +86,15 @@ test-soak: ## Restart the daemon 50 times, and give it 1,000 sandboxes and 10,00
 	$(Q)$(NEED) build test
 	$(Q)$(SUBMAKE) test-programs
 	$(Q)tests/run host -- -s --soak tests/e2e/test_restart.py
+
+test-faults: ## Fail each syscall of a launch and of the log's writer, one at a time
+	$(Q)$(NEED) build test
+	$(Q)$(SUBMAKE) test-programs
+	$(Q)tests/run host -- -s --soak tests/e2e/test_faults.py tests/e2e/test_log_faults.py
+
+coverage: ## Measure what the tests reach on this host, into build/coverage
+	$(Q)$(NEED) build test coverage
+	$(Q)tests/coverage
 
 test-programs: all $(UNIT_TESTS) $(HELPERS)
 
@@ -145,7 +154,7 @@ build/programs/logwriter: build/obj/tests/e2e/programs/logwriter.o \
 		$(filter build/obj/agent/audit/% build/obj/agent/base/% build/obj/agent/policy/%,$(OBJECTS))
 	$(call SAY,LD)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(CFLAGS) -s -o $@ $^ -Wl,--as-needed $(LIBRARIES)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -Wl,--as-needed $(LIBRARIES)
 
 build/programs/%: tests/e2e/programs/%.c
 	$(call SAY,CC)

@@ -64,10 +64,14 @@ int rundir_create(struct rundir *rundir, struct error *error)
 	/* Keeps a sweep from taking the new directory for a dead agent's. */
 	AUTO_CLOSE int creating = code < 0 ? code : take_lock(HOST_RUN_DIR, LOCK_SH);
 
-	code = creating < 0 ? creating : mkdtemp(path) ? claim(rundir, path) : last_error();
-	if (code < 0)
-		return fail_code(error, code, "cannot create a directory in " HOST_RUN_DIR);
-	return mount_pins(rundir, error);
+	if (creating < 0 || !mkdtemp(path))
+		return fail_code(error, creating < 0 ? creating : last_error(),
+				 "cannot create a directory in " HOST_RUN_DIR);
+	code = claim(rundir, path);
+	if (code == 0)
+		return mount_pins(rundir, error);
+	remove_tree(path);
+	return fail_code(error, code, "cannot lock %s", path);
 }
 
 int rundir_claim(struct rundir *rundir, const char *path, struct error *error)

@@ -117,6 +117,9 @@ static int hear_from_child(struct keeper *keeper)
 	json_auto_t *message = NULL;
 	int held, code = message_receive(keeper->child_socket, &message, &held);
 
+	/* A child that has left a message unread resets the socket, ahead of its last words. */
+	if (code == -ECONNRESET)
+		code = message_receive(keeper->child_socket, &message, &held);
 	if (code == 0 && json_get_text(message, "error"))
 		return fail(&keeper->problem, -EREMOTEIO, "%s", json_get_text(message, "error"));
 	return code;

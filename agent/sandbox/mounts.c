@@ -229,6 +229,7 @@ int mounts_arrange(const struct plan *plan, int *held, struct error *error)
 		return fail_errno(error, "cannot read the limit on descriptors");
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ usual.rlim_max, usual.rlim_max });
 	code = arrange(plan, held, error);
-	setrlimit(RLIMIT_NOFILE, &usual);
+	if (code == 0 && setrlimit(RLIMIT_NOFILE, &usual) < 0)
+		return fail_errno(error, "cannot restore the limit on descriptors");
 	return code;
 }

@@ -140,6 +140,10 @@ static bool by_pattern(const struct subject *it, const json_t *rule)
 
 static bool by_unique(const struct subject *it, const json_t *rule)
 {
+	int64_t count = (int64_t)json_array_size(it->value);
+
+	if (json_is_true(rule) && count * (count - 1) / 2 > it->run->budget)
+		it->run->budget = -1;
 	for (size_t i = 0; json_is_true(rule) && i < json_array_size(it->value); i++)
 		for (size_t j = 0; j < i; j++)
 			if (it->run->budget < 0 ||

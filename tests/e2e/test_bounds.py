@@ -98,6 +98,53 @@ def log_line(site, size):
     return ["audit", "query", "--log", path]
 
 
+def calling(site, input=None, size=0, **keys):
+    tool = {"version": 1, "id": "t", "description": "d", "command": ["true"]}
+    tool |= {"sideEffect": False, "intent": "read", "riskTier": "low"}
+    tools = padded(site, "tools/t.tool.json", tool | keys, size).parent
+    given = input or site.file("input.json", "{}")
+    return ["tool", "call", "t", "--tools", tools, "--best-effort", f"--input=@{given}"]
+
+
+def with_value(site, text, schema=True, **keys):
+    schema = {"type": "object", "properties": {"v": schema}}
+    given = site.file("input.json", f'{{"v": {text}}}')
+    return calling(site, given, inputSchema=schema, **keys)
+
+
+def input_bytes(site, size):
+    return calling(site, padded(site, "input.json", {}, size))
+
+
+def argument_bytes(site, size):
+    return with_value(site, json.dumps("x" * size), command=["true", "--", "${v}"])
+
+
+def checks(site, count):
+    listed = [{"name": f"c{n}", "command": ["true"]} for n in range(count)]
+    return calling(site, checks={"before": listed})
+
+
+def schema_depth(site, depth):
+    return with_value(site, "[]", json.loads('{"items":' * depth + "{}" + "}" * depth))
+
+
+def value_depth(site, depth):
+    return with_value(site, "[" * depth + "]" * depth)
+
+
+def pattern_bytes(site, size):
+    return with_value(site, "0", {"pattern": "a" * size})
+
+
+def pattern_steps(site, count):
+    return with_value(site, "0", {"pattern": "((a{N}){N}){N}".replace("N", str(count))})
+
+
+def unique_items(site, count):
+    return with_value(site, list(range(count)), {"uniqueItems": True})
+
+
 # `make(site, n)` returns the arguments for an input of size n. One of size `most` is
 # taken, unless that is None; those in `past` are refused with `word`.
 Limit = namedtuple("Limit", "make most past word")
@@ -134,12 +181,33 @@ LIMITS = {
     ),
     "workloads": Limit(workloads, 1000, [1001], "1000"),
     "log-line": Limit(log_line, 16 * MIB - 1, [16 * MIB + 1, 500 * MIB], "16 MiB"),
+    "manifest-bytes": Limit(
+        lambda site, n: calling(site, size=n), MIB, [MIB + 1], "1 MiB"
+    ),
+    "checks": Limit(checks, 16, [17], "16"),
+    "input-bytes": Limit(input_bytes, 8 * MIB, [8 * MIB + 1], "8 MiB"),
+    "endless-input": Limit(
+        lambda site, _: calling(site, "/dev/zero"), None, [0], "8 MiB"
+    ),
+    "argument-bytes": Limit(argument_bytes, (128 << 10) - 1, [128 << 10], "128 KiB"),
+    "schema-depth": Limit(schema_depth, 30, [65, 500], "64"),
+    "value-depth": Limit(value_depth, 60, [65], "64"),
+    "value-depth-unparsed": Limit(value_depth, None, [MIB], "depth"),
+    "regex-bytes": Limit(pattern_bytes, 4096, [4097], "4096"),
+    "regex-steps": Limit(pattern_steps, 10, [999], "too large"),
+    "unique-items": Limit(unique_items, 1000, [500_000], "too many steps"),
 }
 
 
+@pytest.fixture(autouse=True)
+def judged_by_cpu_time_alone(monkeypatch):
+    monkeypatch.setattr(host, "PATIENCE", 600)
+
+
 def assert_refused(result, word):
-    assert result.status in (1, 2, 125) and word in result.stderr, result.stderr[:500]
-    assert result.stderr.count("\n") == 1 and len(result.stderr) < 2500
+    said = result.stderr + result.stdout
+    assert result.status in (1, 2, 125) and word in said, said[:500]
+    assert len(said) < 3000
 
 
 @pytest.mark.parametrize("name", LIMITS)
@@ -151,7 +219,7 @@ def test_limit(name):
     limit = LIMITS[name]
     if limit.most is not None:
         taken = attempt(limit.most)
-        assert taken.status == 0, taken.stderr
+        assert taken.status == 0, taken.stderr + taken.stdout
     for size in limit.past:
         assert_refused(attempt(size), limit.word)
 

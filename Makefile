@@ -41,7 +41,7 @@ HELPERS := $(HELPER_SOURCES:tests/e2e/programs/%.c=build/programs/%)
 C_FILES := $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] bpf/*/*.[ch] landlock/*.[ch] \
 	tests/*/*.[ch] tests/*/*/*.[ch])
 SHELL_FILES := $(addprefix tests/arm64/,boot init unpack) tests/includes \
-	.ci/run tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
+	.ci/run tests/coverage tests/fuzz/run $(NEED) agent/dist/debian/build $(wildcard agent/dist/debian/p*) \
 	tests/demo/run tests/demo/project/configure $(wildcard tests/vm/guest/*)
 TYPED_PYTHON := tests/vm/boot tests/vm/harness
 PYTHON_FILES := $(TYPED_PYTHON) $(wildcard agent/dist/manual/*.py) tests/run tests/e2e

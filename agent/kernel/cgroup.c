@@ -137,7 +137,8 @@ int cgroup_empty(const struct cgroup *cgroup, int patience_ms)
 
 bool cgroup_is_gone(const struct cgroup *cgroup)
 {
-	return !cgroup->path || faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) < 0;
+	return !cgroup->path || (faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) < 0 &&
+				 (errno == ENOENT || errno == ENODEV));
 }
 
 bool cgroup_is_populated(const struct cgroup *cgroup)

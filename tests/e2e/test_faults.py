@@ -228,8 +228,11 @@ class Bench:
         self.settle()
         if left := self.leftovers():
             self.launch()
-            wrong.append(f"left {left}, and after another run {self.leftovers()}")
-            self.known.update(left)
+            still = self.leftovers()
+            # What could not be removed is for the next run to remove.
+            if still or not re.match("rmdir|unlink|umount", call.name):
+                wrong.append(f"left {left}, and after another run {still}")
+            self.known.update(still)
         self.outcomes["confined" if seen else f"status {result.status}"] += 1
         return failed, wrong
 

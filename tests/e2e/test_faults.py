@@ -291,7 +291,7 @@ def test_launch(name, request):
         calls, child = bench.survey()
         if pattern := os.environ.get("FAULTS"):
             calls = [call for call in calls if re.search(pattern, str(call))]
-        elif not request.config.getoption("--soak"):
+        elif not request.config.getoption("soak", False):
             calls = part_of(calls, child, name, bench.site.ws)
         faults.sweep(calls, bench.attempt)
         print(dict(bench.outcomes))

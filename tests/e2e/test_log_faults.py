@@ -69,7 +69,7 @@ def test_writer(error, request):
     assert any(log.glob("*.gz")) and judge(log, [b"ok"] * 7, False) == []
     calls = faults.read_calls(log.parent / "report")
     calls = calls[next(i for i, call in enumerate(calls) if call.path == str(log)) :]
-    if not request.config.getoption("--soak"):
+    if not request.config.getoption("soak", False):
         calls = faults.ends_of_each_kind([c for c in calls if CHANGES.match(c.name)], 3)
 
     def attempt(call):

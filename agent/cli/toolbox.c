@@ -87,8 +87,10 @@ static bool takes_paths(enum key key)
 }
 
 /* A flag's path starts at the working directory, and tools start elsewhere. */
-static int anchor(struct entry *entry, const char *directory, struct error *error)
+static int anchor(struct entry *entry, bool denies, const struct context *context,
+		  struct error *error)
 {
+	const char *directory = context->directory;
 	CLEANUP(pattern_free) struct pattern pattern = { VARIABLE_RELATIVE };
 	AUTO_FREE char *relative = NULL;
 
@@ -96,6 +98,12 @@ static int anchor(struct entry *entry, const char *directory, struct error *erro
 		return -EINVAL;
 	if (pattern.start != VARIABLE_RELATIVE || *entry->text == '/')
 		return 0;
+	/* An agent starts its server anywhere, and the denial would miss without a word. */
+	if (denies && context->workspace && !path_within(directory, context->workspace))
+		return fail(
+			error, -EINVAL,
+			"--deny %s would start at %s, outside the workspace; write ${WORKSPACE}/%s or an absolute path",
+			entry->text, directory, entry->text);
 	if (strpbrk(directory, "*?$") && pattern.glob)
 		return fail(error, -EINVAL,
 			    "%s cannot start at a working directory that has *, ? or $ in its name",
@@ -123,7 +131,8 @@ static int load_ceiling(struct setup *setup)
 		vec_each(entry, &setup->policy.values[key])
 			if (takes_paths(key) && entry->origin->flags &&
 			    (key != KEY_UNIX_SOCKETS || *entry->text != '@') &&
-			    anchor(entry, setup->context.directory, &setup->error) < 0)
+			    anchor(entry, key == KEY_DENIED_PATHS, &setup->context, &setup->error) <
+				    0)
 				return -EINVAL;
 	return 0;
 }

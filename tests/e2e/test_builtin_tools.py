@@ -271,3 +271,15 @@ def test_a_bad_design_writes_nothing(user_site, options, answers, cause):
     result = Running(site.spawn(line)).finish(answers.encode())
     assert result.status in (1, 2) and cause in result.stderr
     assert list(taken.parent.iterdir()) == [taken] and taken.read_text() == "data\n"
+
+
+def test_a_relative_denial_from_outside_the_workspace_is_an_error(user_site):
+    project = user_site.directory("out/project")
+    user_site.file("out/project/.env")
+    call = ["tool", "call", "file.read", "--workspace", project]
+    call += ["--input", '{"path": ".env"}']
+    assert user_site.pinfold(*call).status == 0
+    unclear = user_site.pinfold(*call, "--deny", "**/.env")
+    assert unclear.status == 2 and "outside the workspace" in unclear.stderr
+    denied = user_site.pinfold(*call, "--deny", "${WORKSPACE}/**/.env")
+    assert denied.status == 1 and "Permission denied" in denied.stdout

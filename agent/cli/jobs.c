@@ -85,11 +85,9 @@ json_t *confine_job(const struct caller *caller, const struct job *job)
 	int status = prepare(&setup, caller, job) < 0 || run_prepare_loaded(&setup) < 0
 			     ? EXIT_REFUSED
 			     : run_launch(&setup, &launch);
-	/* A tool can exit with these statuses too, but then pinfold has nothing to complain of. */
-	bool started = !*setup.error.text || status < EXIT_REFUSED || status > EXIT_NOT_FOUND;
 
 	agent_dismiss(&setup.embedded);
-	return json_pack("{si sb so sO*}", "status", status, "started", started, "problem",
+	return json_pack("{si sb so sO*}", "status", status, "started", setup.ran, "problem",
 			 json_text(setup.error.text), "report", setup.report);
 }
 

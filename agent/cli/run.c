@@ -114,6 +114,7 @@ int run_launch(struct setup *setup, struct launch *launch)
 	if (launch->companion)
 		launch->companion->ended(launch->companion->owner);
 
+	setup->ran = outcome.ran;
 	setup->error = outcome.problem;
 	if (*outcome.problem.text)
 		complain(0, "%s", outcome.problem.text);

@@ -20,6 +20,7 @@ struct setup {
 	json_t *greeting; /* the agent's: its level and its proofs */
 	struct plan plan;
 	json_t *report; /* the agent's, once the sandbox is gone */
+	bool ran;	/* whether the command had started by then */
 	struct error error;
 };
 

@@ -325,6 +325,7 @@ _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 	struct error cleaning;
 	sigset_t signals;
 	int children, code;
+	bool ran;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
@@ -334,8 +335,7 @@ _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 	else if (start(&keeper) == 0)
 		watch(&keeper, children);
 	end_tree(&keeper, children);
-	if (keeper.admitted)
-		hear_from_child(&keeper);
+	ran = keeper.admitted && hear_from_child(&keeper) != -EREMOTEIO;
 	planted_set_aside(launch->plan, &keeper.problem);
 
 	code = remove_tmpdir(launch->plan->context);
@@ -349,8 +349,9 @@ _Noreturn void keeper_main(const struct launch *launch, int parent, pid_t front)
 	if (!*keeper.problem.text)
 		keeper.problem = keeper.link.problem;
 	message_send(parent,
-		     json_pack("{ss si so so*}", "news", "ended", "status", exit_status(&keeper),
-			       "problem", json_text(keeper.problem.text), "report", report),
+		     json_pack("{ss si sb so so*}", "news", "ended", "status", exit_status(&keeper),
+			       "ran", ran, "problem", json_text(keeper.problem.text), "report",
+			       report),
 		     -1);
 	if (getppid() == front)
 		kill(front, SIGCONT);

@@ -76,6 +76,7 @@ static int hear_from_keeper(struct front *front)
 	if (strcmp(news, "ended") != 0)
 		return 1;
 	front->outcome.status = (int)json_get_integer(message, "status");
+	front->outcome.ran = json_get_bool(message, "ran");
 	front->outcome.report = json_incref(json_object_get(message, "report"));
 	return fail(&front->outcome.problem, 0, "%s", json_get_text(message, "problem"));
 }
@@ -146,7 +147,8 @@ struct outcome launch_and_wait(struct launch *launch)
 	wait_for(front.keeper_pid);
 	if (code < 0) {
 		/* The tool died with its keeper. The agent ends the rest once it is hung up on. */
-		front.outcome.status = front.tool < 0 ? EXIT_REFUSED : EXIT_SIGNAL + SIGKILL;
+		front.outcome.ran = front.tool >= 0;
+		front.outcome.status = front.outcome.ran ? EXIT_SIGNAL + SIGKILL : EXIT_REFUSED;
 		fail(&front.outcome.problem, 0,
 		     "the command's keeper died, so the command was killed");
 	}

@@ -50,6 +50,7 @@ struct launch {
 
 struct outcome {
 	int status;
+	bool ran;	      /* the command started, so a status of 125 to 127 is its own */
 	struct error problem; /* its text is empty if pinfold has nothing to complain of */
 	json_t *report;	      /* the agent's summary, or NULL */
 };

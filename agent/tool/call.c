@@ -72,19 +72,11 @@ static bool pass_approval(struct progress *progress)
 	return code == 0;
 }
 
-static void add_mark(json_t *result, json_t *mark)
-{
-	if (!json_object_get(result, "marks"))
-		json_object_set_new(result, "marks", json_array());
-	json_array_append_new(json_object_get(result, "marks"), mark);
-}
-
 static bool pass_check(struct progress *progress, const struct action *check, const char *when)
 {
 	AUTO_HARVEST struct harvest harvest;
 	AUTO_FREE char *how = NULL, *message = NULL;
 	char sandbox[SANDBOX_ID_LENGTH + 1];
-	json_t *mark;
 
 	action_run(progress, check, sandbox, &harvest);
 	how = harvest_succeeded(&harvest) ? copy_text("passed") : harvest_describe(&harvest);
@@ -97,9 +89,7 @@ static bool pass_check(struct progress *progress, const struct action *check, co
 		json_array_extend(json_object_get(progress->result, "denials"), harvest.denials);
 		return false;
 	}
-	mark = json_pack("{ss so}", "check", check->name, "message", json_text(message));
-	harvest_add_streams(mark, &harvest);
-	add_mark(progress->result, mark);
+	harvest_add_streams(result_mark(progress->result, check->name, message), &harvest);
 	return step_passed(progress, STEP_CHECK, "%s, which marks the result", message);
 }
 
@@ -125,6 +115,8 @@ static bool pass_run(struct progress *progress, struct harvest *harvest)
 	json_array_extend(json_object_get(progress->result, "denials"), harvest->denials);
 	if (harvest->truncated)
 		json_object_set_new(progress->result, "truncated", json_true());
+	if (*harvest->problem.text && !harvest->undo_lost)
+		result_mark(progress->result, "sandbox", harvest->problem.text);
 	/* A tool's own failure is no refusal of pinfold's, and the log must not count it as one. */
 	step_passed(progress, STEP_RUN, "%s%s", message,
 		    harvest->truncated ? ", and its output was cut" : "");
@@ -192,8 +184,7 @@ static void conclude(struct progress *progress, enum call_state state, bool undo
 	if (state != CALL_DONE && progress->data)
 		json_object_set(kept, "withheld", progress->data);
 	if (repeats_settle(progress, state, kept, &error) < 0)
-		add_mark(progress->result,
-			 json_pack("{ss so}", "check", "store", "message", json_text(error.text)));
+		result_mark(progress->result, "store", error.text);
 	if (state != CALL_DONE && progress->call.tool->compensates_failure &&
 	    !progress->cancel->asked)
 		json_object_set_new(progress->result, "compensation", compensation_run(progress));
@@ -210,7 +201,7 @@ static void take_steps(struct progress *progress)
 		return;
 	state = run_and_judge(progress, &harvest);
 	if (harvest.ending == ENDING_NOT_STARTED)
-		store_discard(&progress->stored);
+		repeats_withdraw(progress);
 	else
 		conclude(progress, state, harvest.undo_lost);
 }
@@ -251,6 +242,7 @@ json_t *call_perform(const struct caller *caller, const struct call *call)
 	}
 	stored_free(&progress.stored);
 	store_key_free(&progress.key);
+	free(progress.displaced);
 	json_decref(progress.data);
 	cancel_end(&cancel);
 	return arranged(progress.result);

@@ -41,6 +41,7 @@ struct call {
 	const json_t *input;
 	const char *request_id; /* may be NULL */
 	bool again;		/* run although an equal call has finished or was cut off */
+	const char *repeat_of;	/* the same, but only if that is the last equal call; may be NULL */
 };
 
 /*

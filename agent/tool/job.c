@@ -272,8 +272,8 @@ static void read_report(const bytes *text, struct harvest *harvest)
 		outcome ? (int)json_get_integer(outcome, "status") : EXIT_SIGNAL + SIGKILL;
 	if (harvest->ending != ENDING_CANCELLED)
 		harvest->ending = ending_of(outcome, harvest->status, at_time_limit);
-	if (harvest->ending == ENDING_NOT_STARTED)
-		fail(&harvest->problem, 0, "%s", json_get_text(outcome, "problem"));
+	if (!harvest->undo_lost)
+		fail(&harvest->problem, 0, "%s", json_get_text(outcome, "problem") ?: "");
 }
 
 void job_run(const struct job *job, const struct caller *caller, struct cancel *cancel,

@@ -35,7 +35,7 @@ typedef VEC(char) bytes;
 struct harvest {
 	enum job_ending ending;
 	int status;
-	struct error problem; /* why it did not start, or its undo data was not kept */
+	struct error problem; /* why it did not start or its undo data is lost; else a notice */
 	bytes output;
 	bool truncated;
 	bool undo_lost;
@@ -47,7 +47,7 @@ void job_new_id(char id[SANDBOX_ID_LENGTH + 1]);
 
 /*
  * Returns once the sandbox is gone. The caller's `launch` runs it, in a child, and returns its
- * `status`, the agent's `report`, and a `problem` if pinfold had to complain.
+ * `status`, whether it `started`, the agent's `report`, and a `problem` if pinfold had to complain.
  */
 void job_run(const struct job *job, const struct caller *caller, struct cancel *cancel,
 	     struct harvest *harvest);

@@ -26,6 +26,15 @@ void result_fail(json_t *result, const char *code, const char *message)
 						 code, "message", json_text(message)));
 }
 
+json_t *result_mark(json_t *result, const char *check, const char *message)
+{
+	json_t *mark = json_pack("{ss so}", "check", check, "message", json_text(message));
+
+	json_object_update_missing_new(result, json_pack("{s[]}", "marks"));
+	json_array_append_new(json_object_get(result, "marks"), mark);
+	return mark;
+}
+
 bool step_passed(struct progress *progress, enum call_step step, const char *format, ...)
 {
 	AUTO_FREE char *reason = NULL;

@@ -12,6 +12,7 @@ struct progress {
 	struct gate *gate;
 	struct cancel *cancel;
 	struct store_key key;
+	char *displaced; /* the call that the key stood for before this one, or NULL */
 	struct stored stored;
 	json_t *result;
 	json_t *data; /* the tool's output, also once that is withheld */
@@ -20,6 +21,9 @@ struct progress {
 /* progress.c */
 json_t *result_new(const char *id);
 void result_fail(json_t *result, const char *code, const char *message);
+
+/* Returns the new entry of `marks`, which belongs to the result. */
+json_t *result_mark(json_t *result, const char *check, const char *message);
 
 /* Each logs a decision, and returns whether the call goes on. If not, the result says why. */
 bool step_passed(struct progress *progress, enum call_step step, const char *format, ...)
@@ -36,6 +40,9 @@ void action_run(struct progress *progress, const struct action *action,
 
 /* repeats.c: false if the call is not to run, and then the result is complete. */
 bool repeats_decide(struct progress *progress);
+
+/* Forgets a call whose tool never started, so that an equal, earlier one counts again. */
+void repeats_withdraw(struct progress *progress);
 
 /* Stores the state that the call has reached, and so for how long it keeps an equal one back. */
 int repeats_settle(struct progress *progress, enum call_state state, const json_t *result,

@@ -84,6 +84,50 @@ static json_t *body_of(const struct progress *progress)
 	return body;
 }
 
+/* A later call may overwrite what an earlier one did, which that one's result does not show. */
+static bool can_be_overtaken(const struct manifest *tool)
+{
+	return tool->side_effect && tool->idempotency == IDEMPOTENCY_CACHE_REPLAY;
+}
+
+/* The key that all of a tool's calls in one workspace share. `id` is that of the last to start. */
+static int lock_latest(struct progress *progress, struct store_key *key, char **id,
+		       struct error *error)
+{
+	json_t *parts = json_pack("{sI ss}", "uid", (json_int_t)progress->caller.uid, "latestOf",
+				  progress->call.tool->id);
+	json_auto_t *name = NULL;
+
+	json_set_bytes(parts, "directory", progress->caller.directory);
+	name = digest(parts);
+	return store_lock_key(key, json_string_value(name), progress->cancel, id, error);
+}
+
+static int become_latest(struct progress *progress, struct error *error)
+{
+	CLEANUP(store_key_free) struct store_key latest = { 0 };
+	AUTO_FREE char *id = NULL;
+
+	return lock_latest(progress, &latest, &id, error)
+		       ?: store_point_key(&latest, progress->id, error);
+}
+
+static void mark_if_overtaken(struct progress *progress, const char *replayed)
+{
+	CLEANUP(store_key_free) struct store_key latest = { 0 };
+	AUTO_FREE char *id = NULL;
+	struct error note;
+
+	if (lock_latest(progress, &latest, &id, &note) == 0) {
+		if (!id || !strcmp(id, replayed))
+			return;
+		fail(&note, 0,
+		     "this is the result of call %s; a later call of this tool, %s, may have changed what that one did",
+		     replayed, id);
+	}
+	result_mark(progress->result, "idempotency", note.text);
+}
+
 static bool begin(struct progress *progress, const char *why)
 {
 	const struct manifest *tool = progress->call.tool;
@@ -95,9 +139,10 @@ static bool begin(struct progress *progress, const char *why)
 	if (!tool->side_effect && !progress->key.path)
 		return true;
 	if (store_create(&progress->stored, head_of(progress), body_of(progress), &error) == 0 &&
+	    (!can_be_overtaken(tool) || become_latest(progress, &error) == 0) &&
 	    (!progress->key.path || store_point_key(&progress->key, progress->id, &error) == 0))
 		return true;
-	store_discard(&progress->stored);
+	repeats_withdraw(progress);
 	return step_failed(progress, STEP_IDEMPOTENCY, "refused", "%s", error.text);
 }
 
@@ -114,6 +159,8 @@ static bool replay(struct progress *progress, const struct stored *earlier)
 		return false;
 	json_object_set_new(result, "replayed", json_true());
 	SWAP(progress->result, result);
+	if (can_be_overtaken(progress->call.tool))
+		mark_if_overtaken(progress, json_get_text(earlier->head, "id"));
 	return false;
 }
 
@@ -148,17 +195,18 @@ bool repeats_decide(struct progress *progress)
 	enum idempotency mode = progress->call.tool->idempotency;
 	AUTO_STORED struct stored earlier = { 0 };
 	json_auto_t *key = NULL;
-	AUTO_FREE char *id = NULL;
 	struct error error;
+	const char *id;
 	int code;
 
 	if (mode == IDEMPOTENCY_NATURAL || mode == IDEMPOTENCY_NONE)
 		return begin(progress, "every call runs");
 	key = key_of(progress);
-	if (store_lock_key(&progress->key, json_string_value(key), progress->cancel, &id, &error) <
-	    0)
+	if (store_lock_key(&progress->key, json_string_value(key), progress->cancel,
+			   &progress->displaced, &error) < 0)
 		return step_failed(progress, STEP_IDEMPOTENCY, "refused", "%s", error.text);
-	if (id && progress->call.again)
+	id = progress->displaced;
+	if (id && (progress->call.again || !strcmp(id, progress->call.repeat_of ?: "")))
 		return begin(progress, "repeated on request");
 	code = id ? store_open(&earlier, id, progress->cancel, &error) : -ENOENT;
 	if (code == -ENOENT)
@@ -166,6 +214,16 @@ bool repeats_decide(struct progress *progress)
 	if (code < 0)
 		return step_failed(progress, STEP_IDEMPOTENCY, "refused", "%s", error.text);
 	return follow(progress, &earlier);
+}
+
+void repeats_withdraw(struct progress *progress)
+{
+	struct error ignored;
+
+	/* If the key cannot be put back, the record stays, and is taken as cut off. */
+	if (!progress->displaced ||
+	    store_point_key(&progress->key, progress->displaced, &ignored) == 0)
+		store_discard(&progress->stored);
 }
 
 int repeats_settle(struct progress *progress, enum call_state state, const json_t *result,

@@ -122,6 +122,37 @@ def test_each_mode_of_idempotency(shelf):
     assert len(shelf.effects) == 3 + 2 + 6
 
 
+def test_a_replay_says_that_a_later_call_may_have_overwritten_it(shelf):
+    shelf.add("set", sh("echo $1 >>effects", "${to}"))
+    a, b, a_again, b_again = (shelf.call("set", to=value) for value in "abab")
+    [mark] = a_again.pop("marks")
+    assert mark["check"] == "idempotency" and b["call"] in mark["message"]
+    assert [a_again, b_again] == [first | {"replayed": True} for first in (a, b)]
+    assert shelf.effects == ["a", "b"]
+
+
+def test_a_repeat_that_never_starts_leaves_the_first_call_in_force(shelf):
+    script = shelf.site.file("ws/script", "#!/bin/sh\necho ran >>effects\n")
+    shelf.add("t", [script])
+    script.chmod(0o755)
+    assert shelf.call("t")["success"]
+    script.chmod(0o644)
+    assert code(shelf.call("t", "--again")) == "refused"
+    script.chmod(0o755)
+    assert shelf.call("t")["replayed"] and shelf.effects == ["ran"]
+
+
+def test_a_tool_that_ran_is_never_taken_for_one_that_did_not_start(shelf):
+    """pinfold has something to complain of, and the tool has one of its statuses."""
+    shelf.site.file("ws/.git/HEAD", "ref: refs/heads/main\n")
+    command = sh("echo ran >>effects; : >.git/commondir; exit 127")
+    undo = {"command": note("undone"), "when": "failure"}
+    shelf.add("t", command, policy="workspace", compensation=undo)
+    result = shelf.call("t")
+    assert (code(result), shelf.effects) == ("failed", ["ran", "undone"])
+    assert "created" in result["marks"][0]["message"]
+
+
 def test_a_call_that_failed_by_itself_can_be_retried(shelf):
     shelf.add("t", ["cat", "file"])
     assert code(shelf.call("t")) == "failed"

@@ -5,7 +5,6 @@
 #include "cli/cli.h"
 #include "cli/tool.h"
 #include "cli/toolbox.h"
-#include "tool/template.h"
 
 static int print_help(void)
 {
@@ -32,17 +31,6 @@ static json_t *describe(const struct manifest *tool)
 	return entry;
 }
 
-static void warn_of_options(const struct manifest *tool, const struct action *action)
-{
-	AUTO_FREE char *name = template_unguarded(action->command, tool->input_schema);
-
-	if (name && tool->path)
-		complain(
-			0,
-			"warning: %s: a value of \"%s\" that starts with - may be taken for an option; put \"--\" before it, or give it a pattern",
-			tool->path, name);
-}
-
 int command_tool_list(int argc, char **argv)
 {
 	AUTO_TOOLBOX struct toolbox box = { 0 };
@@ -65,8 +53,7 @@ int command_tool_list(int argc, char **argv)
 			print_line(stdout, "%-*s  %-7s  %-8s  %s", width, tool->id,
 				   intent_names[tool->intent], tier_names[tool->tier],
 				   tool->title ?: tool->description);
-		warn_of_options(tool, &tool->run);
-		warn_of_options(tool, &tool->compensation);
+		toolbox_warn(tool);
 	}
 	vec_each(problem, &box.catalogue.problems)
 		complain(0, "%s", *problem);

@@ -106,7 +106,11 @@ static int load_policy(const struct reader *reader, const json_t *value, struct 
 	text = must(json_dumps(own, JSON_COMPACT));
 	if (policy_load_text(policy, text, name, reader->home, reader->error) == 0) {
 		policy->origins.items[0]->builtin = !tool->path;
-		return 0;
+		/* Observing lifts the time limit, and a ceiling's denied syscalls. */
+		return policy_observes(policy)
+			       ? fail(reader->error, -EINVAL,
+				      "mode: a tool is always confined; to find what it needs, use `pinfold learn`")
+			       : 0;
 	}
 	if (starts_with(problem, prefix))
 		memmove(problem, problem + strlen(prefix), strlen(problem) - strlen(prefix) + 1);

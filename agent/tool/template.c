@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "tool/schema.h"
 
 #define MAX_ARGUMENT (128 << 10) /* the kernel's, with the NUL */
 #define MAX_COMMAND (1 << 20)
@@ -149,34 +150,81 @@ bool template_uses(const json_t *command, const char *name)
 	return false;
 }
 
-static bool is_free_text(const json_t *schema)
+/* Whether the input's schema lets the piece's value be one of these strings. */
+static bool could_be(const struct piece *piece, const json_t *schema, const char *const *samples)
 {
-	return !strcmp(json_get_text(schema, "type") ?: "string", "string") &&
-	       !json_object_get(schema, "pattern") && !json_object_get(schema, "enum") &&
-	       !json_object_get(schema, "const") && !json_object_get(schema, "$ref");
+	const json_t *property = schema;
+	char names[sizeof(piece->name)];
+	struct error ignored;
+
+	if (!*piece->name || *piece->name == '@')
+		return false;
+	for (char *name = memcpy(names, piece->name, sizeof(names)); name;)
+		property = json_object_get(json_object_get(property, "properties"),
+					   strsep(&name, "."));
+	if (piece->spread)
+		property = json_object_get(property, "items");
+	if (json_object_get(property, "$ref"))
+		property = schema_resolve(schema, json_get_text(property, "$ref"));
+	for (; *samples; samples++) {
+		json_auto_t *sample = json_string(*samples);
+
+		if (schema_validate(property, sample, "input", &ignored) == 0)
+			return true;
+	}
+	return false;
 }
 
 char *template_unguarded(const json_t *command, const json_t *schema)
 {
+	static const char *const options[] = { "-x", "-X", "-1", "--option", "--option=a/b.txt",
+					       NULL };
 	json_auto_t *words = all_words(command);
 	const json_t *word;
 	size_t index;
 
 	json_array_foreach(words, index, word) {
 		const char *rest = json_string_value(word);
-		const json_t *property = schema;
 		struct piece piece;
-		char names[sizeof(piece.name)];
 
 		if (!strcmp(rest, "--"))
 			break;
-		if (!index || !next_piece(&rest, &piece) || piece.length || *piece.name == '@')
-			continue;
-		for (char *name = memcpy(names, piece.name, sizeof(names)); name;)
-			property = json_object_get(json_object_get(property, "properties"),
-						   strsep(&name, "."));
-		if (is_free_text(piece.spread ? json_object_get(property, "items") : property))
+		if (index && next_piece(&rest, &piece) && !piece.length &&
+		    could_be(&piece, schema, options))
 			return copy_text(piece.name);
+	}
+	return NULL;
+}
+
+static bool is_interpreter(const char *program)
+{
+	static const char *const names[] = { "sh",	"bash", "dash", "zsh", "python",
+					     "python3", "perl", "ruby", "node" };
+
+	return find_name(names, ARRAY_SIZE(names), basename(program)) >= 0;
+}
+
+/* Such as -c, -ec or perl's -e. */
+static bool brings_script(const char *option)
+{
+	return option[0] == '-' && option[1] != '-' &&
+	       (ends_with(option, "c") || ends_with(option, "e"));
+}
+
+char *template_in_script(const json_t *command, const json_t *schema)
+{
+	static const char *const code[] = { ";", "a;b", "a'b", "a\"b", "$(a)", NULL };
+	json_auto_t *words = all_words(command);
+	bool interpreted = false;
+	struct piece piece;
+
+	for (size_t i = 0; i + 1 < json_array_size(words); i++) {
+		const char *word = group_word(words, i), *script = group_word(words, i + 1);
+
+		interpreted = is_interpreter(word) || (interpreted && *word == '-');
+		while (interpreted && brings_script(word) && next_piece(&script, &piece))
+			if (could_be(&piece, schema, code))
+				return copy_text(piece.name);
 	}
 	return NULL;
 }

@@ -28,6 +28,9 @@ bool template_uses(const json_t *command, const char *name);
 /* The first input that could arrive as an option, as a new string; or NULL. */
 char *template_unguarded(const json_t *command, const json_t *schema);
 
+/* Likewise, the first that becomes part of a script, as with `sh -c`. */
+char *template_in_script(const json_t *command, const json_t *schema);
+
 /* Appends the arguments and a NULL. */
 int template_expand(const json_t *command, const struct bindings *bindings, strings *arguments,
 		    struct error *error);

@@ -48,6 +48,7 @@ static void errors_name_the_key(void **state)
 		{ "'command':['a'],'timeout':'30'", "timeout: " },
 		{ "'command':['a'],'maxOutput':'1G'", "maxOutput: " },
 		{ "'command':['a'],'policy':{'network':{'enable':true}}", "policy: " },
+		{ "'command':['a'],'policy':{'mode':'observe'}", "policy: mode: a tool is always" },
 		{ "'command':['a'],'policy':'none.json'", "/tools/none.json" },
 		{ "'command':['a'],'checks':{'after':[{'command':['b'],'onFailure':'warn'}]}",
 		  "checks: after: entry 1: onFailure" },
@@ -104,22 +105,30 @@ static void placeholders_are_filled_once(void **state)
 	}
 }
 
-static void values_that_could_be_options_are_found(void **state)
+static void values_that_could_be_options_or_code_are_found(void **state)
 {
-	static const char *const rows[][2] = {
-		{ "['p','${free}']", "free" },
-		{ "['p',['-n','${list...}']]", "list" },
-		{ "['p','--','${free}']", NULL },
-		{ "['p','--x=${free}','${tame}','${n}']", NULL },
+	static const char *const rows[][3] = {
+		{ "['p','${free}']", "free", NULL },
+		{ "['p',['-n','${list...}']]", "list", NULL },
+		{ "['p','${name}']", "name", NULL },
+		{ "['p','${linked}']", "linked", NULL },
+		{ "['p','--','${free}']", NULL, NULL },
+		{ "['p','--x=${free}','${tame}','${n}']", NULL, NULL },
+		{ "['/bin/sh','-ec','echo ${n} ${tame}']", NULL, "tame" },
+		{ "['env','python3','-I','-c','f(${free})']", NULL, "free" },
+		{ "['sh','-c','echo ${name} $${free} $1','-c','x${free}']", NULL, NULL },
+		{ "['grep','-e','x${free}']", NULL, NULL },
 	};
 	json_auto_t *schema = json_of(
-		"{'properties':{'free':{'type':'string'},'list':{'type':'array'},'tame':{'pattern':'^[^-]'},'n':{'type':'integer'}}}");
+		"{'properties':{'free':{'type':'string'},'list':{'type':'array'},'tame':{'pattern':'^[^-]'},'n':{'type':'integer'},"
+		"'name':{'pattern':'^[a-z-]+$'},'linked':{'$ref':'#/properties/free'}}}");
 
 	each(row, rows)
 	{
 		json_auto_t *command = json_of((*row)[0]);
 
 		check_text(template_unguarded(command, schema), (*row)[1]);
+		check_text(template_in_script(command, schema), (*row)[2]);
 	}
 }
 
@@ -229,7 +238,7 @@ int main(void)
 		cmocka_unit_test(defaults_assume_side_effects),
 		cmocka_unit_test(errors_name_the_key),
 		cmocka_unit_test(placeholders_are_filled_once),
-		cmocka_unit_test(values_that_could_be_options_are_found),
+		cmocka_unit_test(values_that_could_be_options_or_code_are_found),
 		cmocka_unit_test(a_user_with_a_principal_cannot_use_everyones),
 		cmocka_unit_test(bad_rules_for_tools_name_the_key),
 		scratch_test(pruning_spares_what_is_in_use_or_guards_against_a_repeat),

@@ -26,7 +26,8 @@ def plant(lab: Lab, side: int) -> Path:
 def read_log(lab: Lab, caller: Caller, tree: Path) -> tuple[int, int]:
     """Return how many of the tree's paths have a record, and the lost events."""
     targets, lost = set(), 0
-    line = [str(lab.pinfold), "audit", "query", "--json", "--log", str(caller.log)]
+    line = [str(lab.pinfold), "audit", "query", "--json"]
+    line += ["--log", str(caller.log.parent)]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as query:
         assert query.stdout
         for record in map(json.loads, query.stdout):
@@ -43,13 +44,14 @@ def flood(lab: Lab) -> list[Figure]:
     side = round(lab.scaled(DENIALS, 100) ** 0.5)
     daemon, tree, count = lab.enter_context(lab.daemon()), plant(lab, side), side**2
     caller = lab.through(daemon)
+    caller.output(caller.confined(["true"]))
+    caller.check_enforced(1)
     command = [str(lab.programs / "refusals"), str(tree), str(side)]
     check(caller.output(command).startswith("0 "), "the control to open every file")
     said = caller.output(caller.confined(command, ["-q", "--read", lab.programs]))
     refused, seconds = map(float, said.split()[:2])
     logged, lost = read_log(lab, caller, tree)
     check(refused == count == logged + lost, f"{count} denials: {said} {logged} {lost}")
-    caller.check_enforced(0)
     resident = Samples([resident_bytes(daemon.pid)], "B")
     return [
         Figure(f"Lost, of {count:,} distinct denials", Samples([lost], ""), at_most=0),

@@ -110,8 +110,7 @@ static int restore(struct progress *progress, struct circumstances *then, struct
 {
 	const json_t *ceiling = json_object_get(then->body, "ceiling");
 	AUTO_FREE char *text = json_to_text(json_object_get(then->body, "manifest"), JSON_COMPACT),
-		       *path = json_get_bytes(then->body, "path"),
-		       *merged = ceiling ? json_to_text(ceiling, JSON_COMPACT) : NULL;
+		       *path = json_get_bytes(then->body, "path");
 	struct caller *caller = &progress->caller;
 
 	caller->directory = then->directory = json_get_bytes(then->body, "directory");
@@ -122,12 +121,10 @@ static int restore(struct progress *progress, struct circumstances *then, struct
 		return fail_within(error, -EINVAL, "the call's manifest");
 	if (!then->tool.compensation.command || !then->directory || !progress->call.input)
 		return fail(error, -EBADMSG, "%s/body is damaged", progress->stored.path);
-	if (!merged || caller->ceiling)
+	if (!ceiling || caller->ceiling)
 		return 0;
-	if (policy_load_text(&then->ceiling, merged, "the call's ceiling", caller->home, error) < 0)
-		return -EINVAL;
-	/* As for a preset, its wide trees then leave out the user's credentials. */
-	then->ceiling.origins.items[0]->builtin = true;
+	if (policy_from_parts(&then->ceiling, ceiling, error) < 0)
+		return fail_within(error, -EINVAL, "the call's ceiling");
 	caller->ceiling = &then->ceiling;
 	return 0;
 }

@@ -72,10 +72,10 @@ static json_t *body_of(const struct progress *progress)
 
 	if (!tool->compensation.command)
 		return body;
-	json_object_update_new(body,
-			       json_pack("{sO sO so*}", "input", progress->call.input, "manifest",
-					 tool->root, "ceiling",
-					 caller->ceiling ? policy_to_json(caller->ceiling) : NULL));
+	json_object_update_new(
+		body,
+		json_pack("{sO sO so*}", "input", progress->call.input, "manifest", tool->root,
+			  "ceiling", caller->ceiling ? policy_to_parts(caller->ceiling) : NULL));
 	json_set_bytes(body, "directory", caller->directory);
 	if (caller->workspace)
 		json_set_bytes(body, "workspace", caller->workspace);

@@ -95,6 +95,17 @@ def test_a_compensation_gets_the_input_the_result_and_what_the_tool_kept(shelf):
     assert told == {"input": {"path": "file"}, "result": result}
 
 
+def test_a_compensation_has_all_that_the_calls_ceiling_gave(shelf):
+    """A preset would leave out the first, and the second is no valid pattern."""
+    site = shelf.site
+    site.env["HOME"] = str(site.directory("home"))
+    for path in (site.file("home/.ssh/config"), site.file("out/a${b}/file")):
+        result = shelf.call("file.write", "-w", path.parent, path=str(path), content="")
+        assert path.read_text() == ""
+        assert shelf.compensate(result["call"])[0] == 0
+        assert path.read_text() == "data\n"
+
+
 def test_too_much_to_keep_fails_the_call_and_is_never_restored_in_part(shelf):
     undoable(shelf, "large", sh("head -c 65M /dev/zero >&3 || true"))
     result = shelf.call("large")

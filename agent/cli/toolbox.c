@@ -163,9 +163,12 @@ int toolbox_open(struct toolbox *box)
 	anchor_places();
 	if (load_ceiling(setup) < 0)
 		return -EINVAL;
+	/* Once an upgrade has replaced the file, the link leads nowhere. */
+	box->self = realpath("/proc/self/exe", NULL);
 	box->caller = (struct caller){
 		.uid = context->caller.uid,
 		.home = context->caller.home,
+		.self = box->self,
 		.directory = context->workspace ?: context->directory,
 		.workspace = context->workspace,
 		.principal = box->caller.principal,
@@ -213,6 +216,7 @@ void toolbox_warn(const struct manifest *tool)
 void toolbox_free(struct toolbox *box)
 {
 	catalogue_free(&box->catalogue);
+	free(box->self);
 	strings_free(&box->directories);
 	strings_free(&box->caller.programs);
 	setup_free(&box->setup);

@@ -8,6 +8,7 @@
 struct toolbox {
 	struct setup
 		setup; /* its policy is the ceiling; it has the operands, `help` and the error */
+	char *self;
 	strings directories;
 	const struct extra_options *extra;
 	struct catalogue catalogue;

@@ -21,6 +21,7 @@ struct job;
 struct caller {
 	uid_t uid;
 	const char *home;
+	const char *self;	      /* pinfold's executable; NULL if it cannot be found */
 	const char *directory;	      /* where commands start */
 	const char *workspace;	      /* NULL if there is none */
 	const char *principal;	      /* NULL for the first that the host has for this user */

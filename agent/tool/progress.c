@@ -69,7 +69,7 @@ bool step_failed(struct progress *progress, enum call_step step, const char *cod
 
 struct command_line {
 	char *directory;
-	char *self;
+	const char *self;
 	strings arguments;
 	strings own_files;
 };
@@ -77,7 +77,6 @@ struct command_line {
 static void command_line_free(struct command_line *line)
 {
 	free(line->directory);
-	free(line->self);
 	strings_free(&line->arguments);
 	strings_free(&line->own_files);
 }
@@ -90,7 +89,7 @@ static int expand(struct command_line *line, const struct progress *progress,
 	if (manifest && template_uses(action->command, TEMPLATE_DIRECTORY))
 		line->directory = path_parent(manifest);
 	if (template_uses(action->command, TEMPLATE_SELF))
-		line->self = realpath("/proc/self/exe", NULL);
+		line->self = progress->caller.self;
 	return template_expand(action->command,
 			       &(struct bindings){ progress->call.input, progress->data, trying,
 						   line->directory, line->self },

@@ -1,12 +1,15 @@
 """A declared tool's call: its input, its sandbox, its checks and its output."""
 
 import json
+import os
+import shutil
 
 import pytest
 
 import host
 from calls import Shelf, code, note, result_of, sh
 from harness import Site, read_records
+from mcp_lab import Client
 
 on_host = pytest.mark.only_if(not host.IN_GUEST)
 PATH = {
@@ -245,6 +248,16 @@ def test_options_that_a_call_would_not_honour_are_refused(shelf):
         done = shelf.start("t", option).finish()
         assert (done.status, done.stdout) == (2, ""), option
     assert shelf.effects == []
+
+
+@on_host
+def test_a_server_outlasts_an_upgrade_of_pinfold(user_site, monkeypatch):
+    installed = shutil.copy(host.PINFOLD, user_site.out)
+    monkeypatch.setattr(host, "PINFOLD", installed)
+    with Client(user_site) as client:
+        assert client.data("file.write", path="a", content="")["created"]
+        os.replace(shutil.copy(installed, f"{installed}.new"), installed)
+        assert client.data("file.delete", path="a")["deleted"]
 
 
 @on_host

@@ -56,21 +56,32 @@ static bool in_place(const struct position *at)
 }
 
 /* Whether the upper layer's file stands for nothing. A whiteout is a device with number 0. */
-static bool is_void(struct sealer *sealer, const struct position *at, const struct stat *upper,
-		    const struct stat *real)
+static bool is_void(struct sealer *sealer, const char *path, const struct stat *upper)
 {
-	uint16_t flags = automaton_walk(&sealer->rules.automaton, at->path, NULL).flags;
-
 	if (S_ISSOCK(upper->st_mode) || (S_ISCHR(upper->st_mode) && !upper->st_rdev))
 		return true;
-	if (S_ISCHR(upper->st_mode) || S_ISBLK(upper->st_mode))
-		withhold(sealer, at->path, "a device");
-	/* Below `lsm` a tool can create a denied name, but it need not reach the host. */
-	else if (!real->st_mode && flags & (PATH_DENY | PATH_DENY_WRITE))
-		withhold(sealer, at->path, "a name that the policy denies");
-	else
+	if (!S_ISCHR(upper->st_mode) && !S_ISBLK(upper->st_mode))
 		return false;
+	withhold(sealer, path, "a device");
 	return true;
+}
+
+/* A symlink on the way to a denied name would lead that name to a file that is not. */
+static bool is_denied(const struct sealer *sealer, const char *path, const struct opened *file)
+{
+	uint16_t flags = automaton_walk(&sealer->rules.automaton, path, NULL).flags;
+
+	return file->fd >= 0 && flags & (PATH_DENY | PATH_DENY_WRITE |
+					 (S_ISLNK(file->status.st_mode) ? PATH_ANCHOR : 0));
+}
+
+/* Below `lsm` a tool can put a file at a denied name, but it need not reach the host. */
+static void withhold_denied(struct sealer *sealer, struct position *at, struct opened *file)
+{
+	withhold(sealer, at->path, "a name that the policy denies");
+	opened_close(file);
+	if (!in_place(at))
+		free(TAKE(at->lower));
 }
 
 /* A renamed directory leaves its entries where they were, and a note of where that is. */
@@ -156,7 +167,9 @@ static int examine(struct sealer *sealer, struct position *at, strings *names)
 		code = reach_open(&sealer->layers, at->upper, &upper);
 	if (code < 0)
 		return code;
-	if (upper.fd >= 0 && is_void(sealer, at, &upper.status, &real.status)) {
+	if (is_denied(sealer, at->path, &upper))
+		withhold_denied(sealer, at, &upper);
+	if (upper.fd >= 0 && is_void(sealer, at->path, &upper.status)) {
 		opened_close(&upper);
 		free(TAKE(at->lower));
 	}
@@ -168,6 +181,10 @@ static int examine(struct sealer *sealer, struct position *at, strings *names)
 		free(TAKE(at->upper));
 	if (at->lower && !in_place(at))
 		code = reach_open(host, at->lower, &lower);
+	/* A file that was denied before may move with its directory. */
+	if (at->lower && is_denied(sealer, at->path, &lower) &&
+	    !is_denied(sealer, at->lower, &lower))
+		withhold_denied(sealer, at, &lower);
 	if (code == 0 && !in_place(at))
 		code = opened_list(&real, names) ?: opened_list(&lower, names);
 	code = code ?: opened_list(&upper, names);

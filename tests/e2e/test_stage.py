@@ -210,6 +210,42 @@ def test_a_denied_file_moves_with_its_directory(top):
 
 
 @ON_HOST
+@pytest.mark.parametrize(
+    "denied, script, withheld",
+    [
+        ("**/.env", "mv dir moved; mkdir dir; echo new > dir/.env", "dir/.env"),
+        ("absent/jobs", "mv other absent", "absent/jobs"),
+        ("absent/jobs", "ln -s other absent", "absent"),
+    ],
+    ids=["replaced", "moved-in", "symlinked"],
+)
+def test_no_commit_fills_a_denied_name(top, denied, script, withheld):
+    site = Site("trace", top)
+    site.file("ws/dir/.env")
+    site.file("ws/other/jobs/file")
+    run = stage(site, f"{script}; test -e {withheld}; touch new", "--deny", denied)
+    assert f"withheld from {withheld}: a name" in run.result.stderr
+    before = picture(site.ws)
+    run.must("commit")
+    assert not os.path.lexists(site.ws / withheld)
+    run.must("undo")
+    assert picture(site.ws) == before
+
+
+@ON_HOST
+def test_a_denied_name_that_appears_during_the_run_is_left_alone(top):
+    site = Site("rootless", top)
+    script = "echo tool | tee late > new; echo $PINFOLD_SANDBOX; read line"
+    options = ["--stage", "--deny", "late"]
+    with site.start("sh", "-ec", script, options=options) as running:
+        run = Staged(site, id=running.read_line().strip())
+        site.file("ws/late", "mine\n")
+        assert running.finish(b"\n").status == 0
+    run.must("commit", "--force")
+    assert must(site, "cat late new") == "mine\ntool\n"
+
+
+@ON_HOST
 def test_no_setuid_file_reaches_the_host(top):
     site = Site(host.BEST, top)
     for name in ("ws/old", "ws/kept"):

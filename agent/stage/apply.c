@@ -35,6 +35,26 @@ static bool passes_through_nothing(const struct change *change)
 	       S_ISDIR(sides[BEFORE].mode) != S_ISDIR(sides[AFTER].mode);
 }
 
+/* A crash of the machine can leave a file with its name and time, and only part of its contents. */
+static bool is_unflushed(const struct mover *mover, const struct change *change,
+			 const struct snapshot *now)
+{
+	for (int side = BEFORE; mover->left && S_ISREG(now->mode) && side <= AFTER; side++) {
+		const struct snapshot *whole = &change->sides[side];
+		AUTO_CLOSE int blob = -1;
+		AUTO_OPENED(real);
+
+		if (now->mode != whole->mode || !whole->content ||
+		    !snapshot_same_time(now, whole) || snapshot_same_content(now, whole))
+			continue;
+		blob = blob_open(mover->stage, whole->content);
+		if (blob >= 0 && reach_open(&mover->stage->host, change->path, &real) == 0 &&
+		    real.readable && content_is_part(real.fd, blob))
+			return true;
+	}
+	return false;
+}
+
 static int open_up(struct mover *mover, const struct change *change)
 {
 	AUTO_FREE char *path = NULL;
@@ -70,7 +90,8 @@ static int take_away(struct mover *mover, const struct change *change)
 	if (code < 0 || !now.mode || (S_ISDIR(now.mode) && S_ISDIR(new->mode)) ||
 	    snapshot_matches(&now, new))
 		return code;
-	if (!(S_ISDIR(now.mode) ? S_ISDIR(old->mode) : snapshot_matches(&now, old)))
+	if (!(S_ISDIR(now.mode) ? S_ISDIR(old->mode) : snapshot_matches(&now, old)) &&
+	    !is_unflushed(mover, change, &now))
 		return -ESTALE;
 	if (unlinkat(dir, basename(change->path), S_ISDIR(now.mode) ? AT_REMOVEDIR : 0) == 0)
 		return 0;
@@ -139,7 +160,7 @@ static int needs_replacing(const struct mover *mover, const struct change *chang
 		return code;
 	if (!now.mode)
 		return passes_through_nothing(change) ? 1 : -ESTALE;
-	if (snapshot_matches(&now, old))
+	if (snapshot_matches(&now, old) || is_unflushed(mover, change, &now))
 		return 1;
 	return snapshot_matches(&now, new) ? 0 : -ESTALE;
 }

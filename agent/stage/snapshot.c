@@ -73,6 +73,21 @@ int content_pour(int from, int to, char digest[DIGEST_LENGTH + 1])
 	return 0;
 }
 
+bool content_is_part(int part, int whole)
+{
+	static unsigned char some[BLOCK], all[BLOCK];
+	ssize_t got;
+
+	for (off_t at = 0; (got = pread(part, some, BLOCK, at)) > 0; at += got) {
+		if (pread(whole, all, (size_t)got, at) != got)
+			return false;
+		for (ssize_t i = 0; i < got; i++)
+			if (some[i] && some[i] != all[i])
+				return false;
+	}
+	return got == 0;
+}
+
 int snapshot_describe(const struct opened *opened, struct snapshot *file)
 {
 	const struct stat *status = &opened->status;
@@ -117,6 +132,12 @@ bool snapshot_same_content(const struct snapshot *a, const struct snapshot *b)
 	return a->content && b->content && !strcmp(a->content, b->content);
 }
 
+bool snapshot_same_time(const struct snapshot *a, const struct snapshot *b)
+{
+	return a->modified.tv_sec == b->modified.tv_sec &&
+	       a->modified.tv_nsec == b->modified.tv_nsec;
+}
+
 bool snapshot_matches(const struct snapshot *a, const struct snapshot *b)
 {
 	return a->mode == b->mode && a->uid == b->uid && snapshot_same_content(a, b) &&
@@ -126,8 +147,7 @@ bool snapshot_matches(const struct snapshot *a, const struct snapshot *b)
 bool snapshot_equals(const struct snapshot *a, const struct snapshot *b)
 {
 	return snapshot_matches(a, b) && a->gid == b->gid &&
-	       (!S_ISREG(a->mode) || (a->modified.tv_sec == b->modified.tv_sec &&
-				      a->modified.tv_nsec == b->modified.tv_nsec));
+	       (!S_ISREG(a->mode) || snapshot_same_time(a, b));
 }
 
 int snapshot_dress(const struct snapshot *file, int fd)

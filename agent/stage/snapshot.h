@@ -29,6 +29,7 @@ bool snapshot_matches(const struct snapshot *a, const struct snapshot *b);
 /* Whether the group and a file's time are, too. */
 bool snapshot_equals(const struct snapshot *a, const struct snapshot *b);
 bool snapshot_same_content(const struct snapshot *a, const struct snapshot *b);
+bool snapshot_same_time(const struct snapshot *a, const struct snapshot *b);
 
 /* Gives an open file everything but its contents. `fd` may be O_PATH. */
 int snapshot_dress(const struct snapshot *file, int fd);
@@ -41,3 +42,6 @@ int snapshot_from_json(struct snapshot *file, const json_t *json);
 
 /* Reads a file for its digest, and copies it unless `to` is -1. Holes stay holes. */
 int content_pour(int from, int to, char digest[DIGEST_LENGTH + 1]);
+
+/* Whether one file is another with its end cut off, or with zeros in places. */
+bool content_is_part(int part, int whole);

@@ -329,10 +329,23 @@ def test_recovery_can_be_killed_too(site, run):
 
 def test_recovery_leaves_what_was_edited_since(site, run):
     kill_when_far_along(run)
-    site.file("ws/edited", "mine\n")
+    written = (site.ws / "edited").stat().st_mtime_ns
+    os.utime(site.file("ws/edited", "mine\n"), ns=(written, written))
+    site.file("ws/dir/inner", "")
     result = site.pinfold("changes", "list")
     assert "taken back" in result.stderr and f"  {site.ws}/edited\n" in result.stderr
-    assert must(site, "cat edited deleted") == "mine\ndeleted\n"
+    assert must(site, "cat edited dir/inner deleted") == "mine\ndeleted\n"
+
+
+def test_recovery_replaces_what_a_power_cut_left_incomplete(site, run):
+    before = picture(site.ws)
+    kill_when_far_along(run)
+    for name, rest in [("edited", b""), ("added", b"ne"), ("dir/inner", b"\0" * 11)]:
+        path = site.ws / name
+        written = path.stat().st_mtime_ns
+        path.write_bytes(rest)
+        os.utime(path, ns=(written, written))
+    assert (run.state(), picture(site.ws)) == ("staged", before)
 
 
 def test_a_change_in_the_middle_of_a_commit_is_kept(site, run):

@@ -110,6 +110,8 @@ static int begin(struct request *request, const struct usage *usage, int argc, c
 		return status;
 	/* With SIGCHLD ignored, no child could be waited for. */
 	signal(SIGCHLD, SIG_DFL);
+	/* Every file is given its mode in the end, and has to be open to its owner until then. */
+	umask(077);
 	request->lock = stages_lock(false, &error);
 	if (request->lock < 0 && request->lock != -ENOENT)
 		return complain(EXIT_NO, "%s", error.text);

@@ -138,12 +138,16 @@ static int copy_version(const struct stage *stage, const struct version *version
 	AUTO_CLOSE int source = open_version(stage, version);
 	AUTO_CLOSE int copy = memfd_create("version", MFD_CLOEXEC);
 	char digest[DIGEST_LENGTH + 1];
+	int code;
 
 	if (source < 0 || copy < 0)
 		return source < 0 ? source : last_error();
-	return content_pour(source, copy, digest)
-		       ?: lseek(copy, 0, SEEK_SET) < 0 ? last_error()
-						       : take_fd(&copy);
+	code = content_pour(source, copy, digest);
+	if (code < 0)
+		return code;
+	if (S_ISREG(version->file->mode) && strcmp(digest, version->file->content ?: "") != 0)
+		return -EBADMSG;
+	return lseek(copy, 0, SEEK_SET) < 0 ? last_error() : take_fd(&copy);
 }
 
 static void print_hunks(struct differ *differ, const struct version *old, const struct version *new)
@@ -171,6 +175,7 @@ static void print_hunks(struct differ *differ, const struct version *old, const 
 	fflush(stdout);
 	differ->status = complain(EXIT_NO, "cannot compare %s: %s", old->path,
 				  code == -ESTALE    ? "it has changed since the run"
+				  : code == -EBADMSG ? "its stored copy is damaged"
 				  : code == -ENOEXEC ? DIFF_PROGRAM " failed"
 						     : strerror(-code));
 }

@@ -81,8 +81,10 @@ static bool may_overwrite(const struct checker *checker, const struct change *ch
 {
 	const struct snapshot *expected = &change->sides[!checker->to];
 
+	/* A directory that is to stay one keeps what is in it. */
 	if (checker->force)
-		return !S_ISDIR(now->mode) && !S_ISDIR(expected->mode);
+		return S_ISDIR(now->mode) ? S_ISDIR(change->sides[checker->to].mode)
+					  : !S_ISDIR(expected->mode);
 	return !change->stale && ends_with(change->path, "/index") && now->entries &&
 	       expected->entries && !strcmp(now->entries, expected->entries) &&
 	       now->uid == expected->uid;

@@ -187,6 +187,24 @@ def test_force_overwrites_files_and_loses_none(site, run):
     assert run.do("undo", "--force").status == 1
 
 
+def test_force_merges_a_directory_that_both_have_made(site):
+    run = stage(site, "mkdir cache; echo tool | tee cache/both > cache/tools")
+    must(site, "mkdir -m 700 cache; echo mine | tee cache/both > cache/mine")
+    mine = picture(site.ws)
+    run.assert_refuses("commit", "cache: has been created")
+    run.must("commit", "--force")
+    assert must(site, "cd cache; cat both mine tools") == "tool\nmine\ntool\n"
+    run.must("undo")
+    assert picture(site.ws) == mine
+
+
+def test_the_umask_has_no_say(site, run):
+    before = picture(site.ws)
+    for verb in ("commit", "undo"):
+        must(site, f"umask 777; {host.PINFOLD} changes {verb} {run.id}")
+    assert picture(site.ws) == before
+
+
 @pytest.mark.parametrize("version, ids", [(2, "sha1"), (4, "sha256")])
 def test_a_refreshed_git_index_is_no_conflict_but_a_changed_one_is(site, version, ids):
     must(
@@ -251,6 +269,8 @@ def test_damaged_and_newer_state_is_refused(site, run):
         if blob.read_text() == "edited\nmore\n":
             blob.write_text("forged")
     run.assert_refuses("commit", "stored copy", "edited")
+    diff = run.do("diff")
+    assert diff.status == 1 and "damaged" in diff.stderr and "forged" not in diff.stdout
     lines = (store / "changes.jsonl").read_text().splitlines(keepends=True)
     (store / "changes.jsonl").write_text("".join(lines[:-1]))
     run.assert_refuses("commit", "cut short")

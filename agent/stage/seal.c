@@ -84,15 +84,25 @@ static void withhold_denied(struct sealer *sealer, struct position *at, struct o
 		free(TAKE(at->lower));
 }
 
+/* The baseline also lacks what it could not list, so the time has a say. */
+static bool made_during_run(const struct sealer *sealer, const char *path, const struct stat *real)
+{
+	return S_ISDIR(real->st_mode) &&
+	       baseline_holds(&sealer->marks, path, &(struct stat){ 0 }) &&
+	       real->st_ctime + 1 >= json_get_integer(sealer->stage->facts, "startedUs") / 1000000;
+}
+
 /* A renamed directory leaves its entries where they were, and a note of where that is. */
 static void follow_markers(const struct sealer *sealer, struct position *at,
-			   const struct opened *upper)
+			   const struct opened *upper, const struct stat *real)
 {
+	/* A new directory is opaque too, which must not empty one that was made beside it. */
+	bool opaque = !strcmp(json_get_text(upper->attributes, "opaque") ?: "", "y") &&
+		      !(in_place(at) && made_during_run(sealer, at->path, real));
 	AUTO_FREE char *redirect = json_get_bytes(upper->attributes, "redirect"),
 		       *lower = TAKE(at->lower), *parent = lower ? path_parent(lower) : NULL;
 
-	if (!S_ISDIR(upper->status.st_mode) ||
-	    !strcmp(json_get_text(upper->attributes, "opaque") ?: "", "y"))
+	if (!S_ISDIR(upper->status.st_mode) || opaque)
 		return;
 	if (!redirect || !stage_is_privileged(sealer->stage))
 		at->lower = TAKE(lower);
@@ -174,7 +184,7 @@ static int examine(struct sealer *sealer, struct position *at, strings *names)
 		free(TAKE(at->lower));
 	}
 	if (upper.fd >= 0)
-		follow_markers(sealer, at, &upper);
+		follow_markers(sealer, at, &upper, &real.status);
 	else if (in_place(at))
 		return 0;
 	if (!S_ISDIR(upper.status.st_mode))

@@ -246,6 +246,19 @@ def test_a_denied_name_that_appears_during_the_run_is_left_alone(top):
 
 
 @ON_HOST
+def test_a_directory_made_on_both_sides_during_the_run_keeps_both(top):
+    site = Site(host.BEST, top)
+    script = "mkdir cache; touch cache/tools; echo $PINFOLD_SANDBOX; read line"
+    with site.start("sh", "-ec", script, options=["--stage"]) as running:
+        run = Staged(site, id=running.read_line().strip())
+        must(site, "mkdir cache; touch cache/mine")
+        assert running.finish(b"\n").status == 0
+    assert run.kinds() == {"cache/tools": "added"}
+    run.must("commit")
+    assert must(site, "ls cache") == "mine\ntools\n"
+
+
+@ON_HOST
 def test_no_setuid_file_reaches_the_host(top):
     site = Site(host.BEST, top)
     for name in ("ws/old", "ws/kept"):

@@ -269,12 +269,12 @@ __noinline int walk_place(__u32 first_cell, struct place *place, struct walk *wa
 
 	if (!place || !walk || walk_start(first_cell, &climbing.walk))
 		return -EINVAL;
-	/* A mount that has been detached has no place in any tree. */
-	if (!READ(real_mount(place->mount), mnt_ns))
-		return -ENOENT;
 	climbing.leaf = *place;
 	start_pass(&climbing);
 	bpf_loop(MAX_TURNS, next_turn, &climbing, 0);
+	/* A mount that has been detached, also during the walk, has no place in any tree. */
+	if (!READ(real_mount(climbing.leaf.mount), mnt_ns))
+		return -ENOENT;
 	*walk = climbing.walk;
 	return climbing.status;
 }

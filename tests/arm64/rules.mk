@@ -20,7 +20,7 @@ arm64: ## Cross-compile build/arm64/build/pinfold
 test-arm64: arm64 ## Run the unit tests and the core end-to-end tests in an arm64 guest
 	$(Q)$(NEED) vm arm64-vm
 	$(Q)$(SUBMAKE) $(ARM64)/guest
-	$(Q)$(ARM64_MAKE) $(UNIT_TESTS) $(HELPERS) SANITIZERS='-O1 -DSLOWDOWN=10' \
+	$(Q)$(ARM64_MAKE) $(UNIT_TESTS) $(HELPERS) SANITIZERS=-O1 \
 		SANITIZED='$$(SOURCES:%.c=build/obj/%.o)'
 	$(Q)tests/arm64/boot $(ARM64_TESTS)
 

@@ -129,7 +129,8 @@ def test_schema_has_the_keys_and_gaps_of_the_source():
 
 
 def test_built_in_policies_are_valid():
-    files = set(SCHEMA_FILE.parent.glob("*.json")) - {SCHEMA_FILE}
+    folder = SCHEMA_FILE.parent
+    files = set(folder.glob("*.json")) - set(folder.glob("*.schema.json"))
     assert files
     for path in files:
         VALIDATOR.validate(json.loads(path.read_text()))

@@ -148,24 +148,38 @@ static int remove_new(const struct backup *backup)
 	return 0;
 }
 
+/* Whole or not at all, so that a later attempt finds it as the call left it. */
+static int make_again(const struct backup *backup)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, backup->modified };
+	AUTO_FREE char *directory = path_parent(backup->path);
+	int code = make_directories(directory, 0777);
+	AUTO_CLOSE int fd = -1;
+
+	if (code < 0)
+		return code;
+	if (S_ISLNK(backup->mode))
+		return symlink(backup->contents.data, backup->path) < 0 ? last_error() : 0;
+	fd = open_without_symlinks(backup->path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
+	if (fd < 0)
+		return fd;
+	code = replace_contents(fd, backup->contents);
+	if (code < 0)
+		unlink(backup->path);
+	else if (fchmod(fd, backup->mode & ALLPERMS) < 0 || futimens(fd, times) < 0)
+		code = last_error();
+	return code;
+}
+
 /* A file that is still there gets a new time, so that make sees the change. */
 static int put_back(const struct backup *backup)
 {
-	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, backup->modified };
-	bool deleted = access(backup->path, F_OK) < 0;
 	AUTO_CLOSE int fd = -1;
-	int code;
 
-	if (S_ISLNK(backup->mode))
-		return symlink(backup->contents.data, backup->path) < 0 ? last_error() : 0;
-	fd = open_without_symlinks(backup->path,
-				   O_WRONLY | O_CLOEXEC | (deleted ? O_CREAT | O_EXCL : 0),
-				   deleted ? 0600 : 0);
-	code = fd < 0 ? fd : replace_contents(fd, backup->contents);
-	if (code == 0 && deleted &&
-	    (fchmod(fd, backup->mode & ALLPERMS) < 0 || futimens(fd, times) < 0))
-		return last_error();
-	return code;
+	if (S_ISLNK(backup->mode) || access(backup->path, F_OK) < 0)
+		return make_again(backup);
+	fd = open_without_symlinks(backup->path, O_WRONLY | O_CLOEXEC, 0);
+	return fd < 0 ? fd : replace_contents(fd, backup->contents);
 }
 
 int backup_restore(const struct backup *backup, struct error *error)

@@ -83,6 +83,13 @@ static int create_file(const char *path, struct error *error)
 	return fd < 0 ? fail_code(error, fd, "cannot create %s", path) : fd;
 }
 
+/* A call that is cancelled from here on finishes, rather than leave half a file. */
+static void see_it_through(void)
+{
+	signal(SIGTERM, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
 int builtin_file_write(const json_t *input, json_t *output, struct error *error)
 {
 	AUTO_BACKUP struct backup before = { 0 };
@@ -101,9 +108,7 @@ int builtin_file_write(const json_t *input, json_t *output, struct error *error)
 		return fail_code(error, fd, "cannot write %s", path);
 	if (backup_take(&before, path, error) < 0 || backup_keep(&before, error) < 0)
 		return -EIO;
-	/* A call that is cancelled from here on finishes, rather than leave half a file. */
-	signal(SIGTERM, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	see_it_through();
 	if (fd < 0)
 		fd = create_file(path, error);
 	if (fd < 0)
@@ -151,6 +156,13 @@ static bool is_as_the_call_left_it(const struct backup *now, const json_t *call)
 		       : bytes_start_with(written, now->contents);
 }
 
+/* As after an attempt that ran out of space. To write the rest then loses nothing. */
+static bool is_restored_in_part(const struct backup *now, const struct backup *before)
+{
+	return S_ISREG(now->mode) && S_ISREG(before->mode) &&
+	       bytes_start_with(before->contents, now->contents);
+}
+
 static bool leads_through_symlink(const char *path)
 {
 	AUTO_FREE char *target = path_resolve(path, &(struct resolving){ .keep_last = true });
@@ -168,8 +180,10 @@ int builtin_file_restore(const json_t *input, json_t *output, struct error *erro
 	if (!before.path || ((before.mode & S_IFMT) == (now.mode & S_IFMT) &&
 			     bytes_equal(before.contents, now.contents)))
 		return 0;
-	if (leads_through_symlink(before.path) || !is_as_the_call_left_it(&now, input))
+	if (leads_through_symlink(before.path) ||
+	    !(is_as_the_call_left_it(&now, input) || is_restored_in_part(&now, &before)))
 		return fail(error, -ESTALE, "%s has changed since the call, so it was left alone",
 			    before.path);
+	see_it_through();
 	return backup_restore(&before, error);
 }

@@ -95,6 +95,28 @@ def test_undoing_deletions(user_site, client):
     assert (after.st_mode, after.st_mtime_ns) == (before.st_mode, before.st_mtime_ns)
 
 
+def test_undoing_a_deletion_whose_directory_has_gone(user_site, client):
+    path = user_site.file("ws/old/file")
+    call = client.call("file.delete", path=path)
+    path.parent.rmdir()
+    assert undo(user_site, call).status == 0 and path.read_text() == "data\n"
+
+
+def test_undoing_that_runs_out_of_space_can_be_finished(user_site, client):
+    site, old = user_site, "old\n" * 5000
+    paths = [site.file("ws/written", old), site.file("ws/deleted", old, 0o444)]
+    tight = site.policy(filesystem={"maxDiskUsage": "4K"}, tolerate=["disk"])
+    calls = [
+        client.call("file.write", path=paths[0], content="new"),
+        client.call("file.delete", path=paths[1]),
+    ]
+    for call in calls:
+        id = details_of(call)["call"]
+        assert "too large" in site.pinfold("tool", "compensate", id, "-p", tight).stdout
+        assert undo(site, call).status == 0
+    assert [path.read_text() for path in paths] == [old, old]
+
+
 def test_files_outside_the_workspace(main_site):
     site = main_site
     outside = site.file("out/file")

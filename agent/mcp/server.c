@@ -50,7 +50,8 @@ static void queue_message(void *owner, const json_t *message)
 static json_t *perform(const struct server *server, const struct mcp_call *request)
 {
 	json_auto_t *input = mcp_tool_input(request->tool, request->input);
-	struct call call = { request->tool, input };
+	struct call call = { request->tool, input,
+			     .repeat_of = mcp_repeat_of(request->tool, request->input) };
 
 	if (request->tool->idempotency == IDEMPOTENCY_REQUEST_ID) {
 		call.request_id = json_get_text(request->input, MCP_REQUEST_ID);

@@ -61,6 +61,18 @@ static bool borrows_request_id(const struct manifest *tool)
 	       !json_object_get(json_object_get(tool->input_schema, "properties"), MCP_REQUEST_ID);
 }
 
+/* No schema offers it, so a model learns of it only from a call that did not run. */
+static bool borrows_repeat_of(const struct manifest *tool)
+{
+	return tool->idempotency == IDEMPOTENCY_CACHE_REPLAY &&
+	       !json_object_get(json_object_get(tool->input_schema, "properties"), MCP_REPEAT_OF);
+}
+
+const char *mcp_repeat_of(const struct manifest *tool, const json_t *arguments)
+{
+	return borrows_repeat_of(tool) ? json_get_text(arguments, MCP_REPEAT_OF) : NULL;
+}
+
 static void ask_for_request_id(json_t *schema)
 {
 	json_object_update_missing_new(schema, json_pack("{s{} s[]}", "properties", "required"));
@@ -77,6 +89,8 @@ json_t *mcp_tool_input(const struct manifest *tool, json_t *arguments)
 
 	if (borrows_request_id(tool))
 		json_object_del(input, MCP_REQUEST_ID);
+	if (mcp_repeat_of(tool, arguments))
+		json_object_del(input, MCP_REPEAT_OF);
 	return input;
 }
 
@@ -149,6 +163,23 @@ static void write_denials(FILE *notes, const json_t *denials)
 	      notes);
 }
 
+static void write_retrying(FILE *notes, const struct manifest *tool, const json_t *outcome)
+{
+	const json_t *error = json_object_get(outcome, "error");
+	const char *earlier =
+		json_get_text(json_get_bool(outcome, "replayed") ? outcome : error, "call");
+
+	if (error && tool->side_effect && json_get_text(outcome, "sandbox") &&
+	    strcmp(json_get_text(error, "code") ?: "", "failed") != 0 &&
+	    !json_object_get(outcome, "compensation"))
+		fputs("The tool had started, and may have had its effect.\n", notes);
+	if (earlier && borrows_repeat_of(tool))
+		fprintf(notes,
+			"Only if it is meant to take effect once more, add the argument \"" MCP_REPEAT_OF
+			"\": \"%s\".\n",
+			earlier);
+}
+
 static void write_notes(FILE *notes, const json_t *outcome)
 {
 	const json_t *error = json_object_get(outcome, "error"), *mark;
@@ -174,13 +205,14 @@ static void write_notes(FILE *notes, const json_t *outcome)
 		      notes);
 }
 
-static void add_notes(json_t *content, const json_t *outcome)
+static void add_notes(json_t *content, const struct manifest *tool, const json_t *outcome)
 {
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 	FILE *notes = must(open_memstream(&text, &size));
 
 	write_notes(notes, outcome);
+	write_retrying(notes, tool, outcome);
 	fclose(notes);
 	if (size)
 		add_text(content, text);
@@ -204,7 +236,7 @@ json_t *mcp_call_result(const struct manifest *tool, const json_t *outcome,
 
 	if (success)
 		add_data(content, data);
-	add_notes(content, outcome);
+	add_notes(content, tool, outcome);
 	add_stream(content, error, "stdout");
 	add_stream(content, error, "stderr");
 

@@ -219,6 +219,24 @@ def test_a_repeated_request_takes_effect_once(user_site):
 
 
 @on_host
+@pytest.mark.parametrize("ending", ["true", "kill -KILL $$"])
+def test_a_model_can_repeat_a_call_on_purpose(user_site, ending):
+    schema = {"type": "object", "additionalProperties": False}
+    keys = {"idempotency": "cache-replay", "inputSchema": schema}
+    options = declare(user_site, "t", f"printf x >>ran; {ending}", **keys)
+    with Client(user_site, *options) as client:
+        first = client.call("t")
+        assert ("may have had its effect" in text_of(first)) == first["isError"]
+        id = details_of(first)["call"]
+        for arguments in ({}, {"repeatOf": "a guess"}):
+            assert f'"repeatOf": "{id}"' in text_of(client.call("t", **arguments))
+        assert (user_site.ws / "ran").read_text() == "x"
+        for _ in range(2):
+            client.call("t", repeatOf=id)
+    assert (user_site.ws / "ran").read_text() == "xx"
+
+
+@on_host
 def test_calls_run_at_once_up_to_a_bound(user_site):
     site = user_site
     with Client(site, *declare(site, "wait", UNTIL_TOLD), "--max-calls", 2) as client:

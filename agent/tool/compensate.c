@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -208,18 +209,31 @@ static int undo_workflow(struct unwinding *all, struct error *error)
 	AUTO_FREE char *store = store_path("");
 	AUTO_STRINGS strings paths = directory_entries(store, "", "");
 	AUTO_FREE struct member *calls = zalloc((paths.count + 1) * sizeof(*calls));
+	const char *damaged = NULL;
 	size_t count = 0;
 
 	vec_each(path, &paths) {
 		json_auto_t *head = ends_with(*path, ".key") ? NULL : store_peek(*path);
 		const char *workflow = json_get_text(head, "workflow");
+		AUTO_FREE char *file = format_text("%s/head", *path);
 
+		/* A head is replaced whole, so a second look tells a new one from a damaged one. */
+		if (!head && access(file, F_OK) == 0) {
+			head = store_peek(*path);
+			damaged = head ? damaged : *path;
+		}
 		if (workflow && !strcmp(workflow, all->undoing->workflow) &&
 		    json_get_bool(head, "sideEffect") &&
 		    json_get_integer(head, "uid") == all->caller->uid)
 			calls[count++] = (struct member){ json_get_integer(head, "startedUs"),
 							  basename(*path) };
 	}
+	if (damaged && !all->undoing->keep_going)
+		return fail(
+			error, -EBADMSG,
+			"%s/head is damaged, so that call may be part of the workflow; remove its directory, or give --keep-going",
+			damaged);
+	all->effect_left |= damaged != NULL;
 	if (!count)
 		return fail(error, -ENOENT,
 			    "no call with side effects is stored with the label workflow=%.80s",

@@ -47,6 +47,22 @@ def test_a_workflow_whose_last_step_fails_is_undone_in_reverse(site):
     assert shelf.effects[1:] == ["reserve", "charge", "undo-charge", "undo-reserve"]
 
 
+def test_a_damaged_record_is_not_passed_over_in_silence(user_site):
+    shelf = Shelf(user_site)
+    undoable(shelf, "first")
+    undoable(shelf, "second")
+    shelf.call("first", *TRIP)
+    second = shelf.call("second", *TRIP)["call"]
+    (head,) = user_site.state.glob(f"**/{second}/head")
+    head.write_text("{")
+    undo = ["tool", "compensate", "--workflow", "trip"]
+    refused = user_site.pinfold(*undo)
+    assert refused.status != 0 and f"{second}/head is damaged" in refused.stderr
+    assert shelf.effects == ["first", "second"]
+    assert user_site.pinfold(*undo, "--keep-going").status == 1
+    assert shelf.effects == ["first", "second", "undo-first"]
+
+
 def test_a_failure_can_undo_itself_and_its_workflow(shelf):
     undoable(shelf, "first")
     shelf.add("mail", note("mail"))

@@ -107,7 +107,7 @@ int source_check_keys(const json_t *object, const char *const *known, struct err
 
 		for (const char *const *name = known; *name; name++)
 			nearest_offer(&nearest, *name);
-		if (strcmp(nearest.best, key) != 0)
+		if (strcmp(nearest.best ?: "", key) != 0)
 			return fail(error, -EINVAL, "unknown key \"%.80s\"; did you mean \"%s\"?",
 				    key, nearest.best);
 	}

@@ -165,7 +165,9 @@ int agent_remove_cgroup(struct agent *agent, const char *name, struct cgroup *cg
 	uint64_t key = cgroup->id;
 	int code = cgroup_empty(cgroup, CGROUP_DYING_MS);
 
-	if (code == 0)
+	/* If it could not be looked into it may still be empty, and rmdir refuses one that is not.
+	 */
+	if (code != -EBUSY)
 		code = cgroup_remove(cgroup);
 	cgroup_close(cgroup);
 	if (code < 0)

@@ -66,6 +66,13 @@ static bool is_void(struct sealer *sealer, const char *path, const struct stat *
 	return true;
 }
 
+/* A chmod copies a device or a socket to the upper layer, which must not delete the real one. */
+static bool is_same_node(const struct stat *upper, const struct stat *real)
+{
+	return (upper->st_mode & S_IFMT) == (real->st_mode & S_IFMT) &&
+	       upper->st_rdev == real->st_rdev;
+}
+
 /* A symlink on the way to a denied name would lead that name to a file that is not. */
 static bool is_denied(const struct sealer *sealer, const char *path, const struct opened *file)
 {
@@ -180,8 +187,9 @@ static int examine(struct sealer *sealer, struct position *at, strings *names)
 	if (is_denied(sealer, at->path, &upper))
 		withhold_denied(sealer, at, &upper);
 	if (upper.fd >= 0 && is_void(sealer, at->path, &upper.status)) {
+		if (!in_place(at) || !is_same_node(&upper.status, &real.status))
+			free(TAKE(at->lower));
 		opened_close(&upper);
-		free(TAKE(at->lower));
 	}
 	if (upper.fd >= 0)
 		follow_markers(sealer, at, &upper, &real.status);

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 
 import pytest
 
@@ -271,6 +272,22 @@ def test_no_setuid_file_reaches_the_host(top):
     assert modes == {"old": 0o755, "new": 0o755, "kept": 0o4755}
     run.must("undo")
     assert (site.ws / "old").stat().st_mode & 0o7777 == 0o4755
+
+
+@ON_HOST
+def test_a_commit_neither_changes_nor_loses_a_device_or_a_socket(top):
+    site = Site(host.BEST, top)
+    for name in ("device", "removed"):
+        os.mknod(site.ws / name, stat.S_IFCHR | 0o600, os.makedev(1, 3))
+    os.mknod(site.ws / "socket", stat.S_IFSOCK | 0o600)
+    before = picture(site.ws)
+    run = stage(site, "chmod 666 device socket; rm removed")
+    assert "withheld from device: a device" in run.result.stderr
+    assert run.kinds() == {"removed": "deleted"}
+    run.must("commit")
+    assert picture(site.ws) == {k: v for k, v in before.items() if k != "removed"}
+    run.must("undo")
+    assert picture(site.ws) == before
 
 
 @ON_HOST

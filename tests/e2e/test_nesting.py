@@ -157,3 +157,20 @@ def test_forged_matches_grant_nothing(user_site):
     options = ["--read", host.PINFOLD, "--read", secret]
     result = user_site.run(*inner, options=options)
     assert (result.status, result.stdout) == (1, "")
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_inner_run_holds_a_denial_in_a_read_only_tree_with_no_mask(user_site):
+    site, tree = user_site, user_site.out
+    denied = [site.file("out/keys/key"), site.file("out/closed/file").parent]
+    allowed = [("read", site.file(f"out/{name}")) for name in ("a", "keys/b", "c/d")]
+    allowed += [("list", tree / "keys"), ("list", tree / "c")]
+    refused = [("read", denied[0]), ("read", denied[1] / "file"), ("list", denied[1])]
+    refused += [("read", site.symlink("out/keys/link", "key"))]
+    inner = [host.PINFOLD, "run", "-r", host.PROGRAMS, "-r", tree]
+    inner += ["--deny", denied[0], "--deny", denied[1], "--"]
+    for words, expected in ([], "ok"), (inner, "EACCES"):
+        line, _ = site.run_line([*words, host.PROBE], ["-r", host.PROGRAMS, "-r", tree])
+        with Probe(site.spawn(line)) as probe:
+            assert {probe.do(*request).error for request in allowed} == {"ok"}
+            assert {probe.do(*request).error for request in refused} == {expected}

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/file.h"
 #include "base/look.h"
 #include "base/memory.h"
@@ -47,6 +47,29 @@ int wait_for(pid_t pid)
 	int status;
 
 	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? last_error() : status;
+}
+
+int in_child(const char *what, int (*work)(const void *argument, struct error *error),
+	     const void *argument, struct error *error)
+{
+	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child;
+	int code;
+
+	if (shared == MAP_FAILED)
+		return fail_errno(error, "cannot map memory");
+	fail(shared, 0, "%s was killed", what);
+	child = fork();
+	if (child == 0)
+		_exit(-work(argument, shared));
+	code = child < 0 ? last_error() : wait_for(child);
+	if (code < 0)
+		fail_code(error, code, "cannot start a process");
+	else if (code)
+		code = fail(error, -(WEXITSTATUS(code) ?: ENOTSUP), "%s", shared->text);
+	munmap(shared, sizeof(*shared));
+	return code;
 }
 
 bool has_capability(int capability)

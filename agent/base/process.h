@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+
 /* Closes every descriptor above standard error but those in `keep`. */
 int close_other_fds(const int *keep, size_t count);
 
@@ -13,6 +15,13 @@ void release_stream(int fd);
 
 /* Waits for a child, and returns its wait status or a negative errno. */
 int wait_for(pid_t pid);
+
+/*
+ * Calls `work` in a child, waits for it, and returns its code and its error. If the child is killed
+ * the code is -ENOTSUP, and the error says that `what` was.
+ */
+int in_child(const char *what, int (*work)(const void *argument, struct error *error),
+	     const void *argument, struct error *error);
 
 /* `pid` 0 is this process. */
 bool process_has_capability(pid_t pid, int capability);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <seccomp.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,29 +13,6 @@
 #include "base/process.h"
 #include "landlock.h"
 
-static int in_child(int (*attempt)(const void *, struct error *), const void *argument,
-		    struct error *error)
-{
-	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pid_t child;
-	int code;
-
-	if (shared == MAP_FAILED)
-		return fail_errno(error, "cannot map memory");
-	fail(shared, 0, "the attempt was killed");
-	child = fork();
-	if (child == 0)
-		_exit(-attempt(argument, shared));
-	code = child < 0 ? last_error() : wait_for(child);
-	if (code < 0)
-		fail_code(error, code, "cannot start a process");
-	else if (code)
-		code = fail(error, -(WEXITSTATUS(code) ?: ENOTSUP), "%s", shared->text);
-	munmap(shared, sizeof(*shared));
-	return code;
-}
-
 static int try_namespaces(const void *wanted, struct error *error)
 {
 	return namespaces_enter(wanted, error);
@@ -44,7 +20,7 @@ static int try_namespaces(const void *wanted, struct error *error)
 
 int prove_namespaces(const struct namespaces *wanted, struct error *error)
 {
-	int code = in_child(try_namespaces, wanted, error);
+	int code = in_child("the attempt", try_namespaces, wanted, error);
 
 	/* A passing failure must not turn into a gap that a preset tolerates. */
 	if (code < 0)
@@ -83,7 +59,7 @@ static int attempt_landlock(const void *unused, struct error *error)
 
 int prove_landlock(struct error *error)
 {
-	return in_child(attempt_landlock, NULL, error);
+	return in_child("the attempt", attempt_landlock, NULL, error);
 }
 
 static int try_seccomp(const void *unused, struct error *error)
@@ -102,5 +78,5 @@ static int try_seccomp(const void *unused, struct error *error)
 
 int prove_seccomp(struct error *error)
 {
-	return in_child(try_seccomp, NULL, error);
+	return in_child("the attempt", try_seccomp, NULL, error);
 }

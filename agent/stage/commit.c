@@ -8,10 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/process.h"
 #include "stage/apply.h"
 
 static const struct {
@@ -67,35 +67,22 @@ static int finish(struct stage *stage, enum stage_state state, struct error *err
 	return stage_save(stage, state, error);
 }
 
+struct move {
+	struct stage *stage;
+	const changes *list;
+	enum side to;
+};
+
 /* It has a session of its own and the lock, so it finishes whatever becomes of the command. */
-static _Noreturn void worker_main(struct stage *stage, const changes *list, enum side to,
-				  struct error *error)
+static int worker_main(const void *argument, struct error *error)
 {
+	const struct move *move = argument;
+
 	setsid();
-	_exit(stage_save(stage, moves[to].during, error) < 0 ||
-	      changes_apply(stage, list, to, error) < 0 ||
-	      finish(stage, moves[to].done, error) < 0);
-}
-
-static int run_worker(struct stage *stage, const changes *list, enum side to, struct error *error)
-{
-	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pid_t worker;
-	int code;
-
-	if (shared == MAP_FAILED)
-		return fail_errno(error, "cannot map memory");
-	fail(shared, 0, "the process that changes the files was killed");
-	worker = fork();
-	if (worker == 0)
-		worker_main(stage, list, to, shared);
-	if (worker < 0)
-		code = fail_errno(error, "cannot start a process");
-	else
-		code = wait_for(worker) ? fail(error, -EIO, "%s", shared->text) : 0;
-	munmap(shared, sizeof(*shared));
-	return code;
+	if (stage_save(move->stage, moves[move->to].during, error) < 0 ||
+	    changes_apply(move->stage, move->list, move->to, error) < 0)
+		return -EIO;
+	return finish(move->stage, moves[move->to].done, error);
 }
 
 bool stage_was_cut_short(const struct stage *stage)
@@ -119,8 +106,11 @@ int stage_move(struct stage *stage, const changes *list, enum side to, strings *
 {
 	AUTO_STAGE(now);
 	struct error why;
-	int code = keep_originals(stage, list, !to, error) ?: changes_save(stage, list, error) ?: run_worker(stage, list, to, error);
+	int code = keep_originals(stage, list, !to, error) ?: changes_save(stage, list, error);
 
+	if (code == 0)
+		code = in_child("the process that changes the files", worker_main,
+				&(struct move){ stage, list, to }, error);
 	if (code == 0)
 		return 0;
 	if (stage_open(&now, stage->id, &why) < 0 ||

@@ -167,6 +167,8 @@ static void put_subject(struct buffer *text, const json_t *record)
 	if (json_object_get(record, "allowed"))
 		buffer_add_text(text,
 				record_is_refused_check(record) ? " [refused]" : " [allowed]");
+	if (json_get_bool(record, "force"))
+		buffer_add_text(text, " [forced]");
 	if (json_get_bool(record, "abandoned"))
 		buffer_add_text(text, " abandoned");
 }
@@ -176,6 +178,7 @@ char *describe_record(const json_t *record)
 	static const struct {
 		const char *key, *before, *after;
 	} details[] = {
+		{ "outcome", " " },	    { "workspace", " in " },
 		{ "level", " at level " },  { "records", ", records: " },
 		{ "request", " request " }, { "approver", " decided by " },
 		{ "expires", " until " },   { "reason", " (", ")" },

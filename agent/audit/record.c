@@ -28,6 +28,8 @@ const char *const record_type_names[RECORD_TYPE_COUNT] = {
 	[RECORD_AGENT_STARTED] = "agent_started",
 	[RECORD_AGENT_STOPPED] = "agent_stopped",
 	[RECORD_CHECKPOINT] = "checkpoint",
+	[RECORD_CHANGES_COMMIT] = "changes_commit",
+	[RECORD_CHANGES_UNDO] = "changes_undo",
 };
 
 const char *const source_names[SOURCE_COUNT] = {

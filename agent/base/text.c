@@ -8,6 +8,11 @@
 
 #include "base/memory.h"
 
+bool is_hex(const char *text, size_t length)
+{
+	return text && strspn(text, "0123456789abcdef") == length && !text[length];
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Whether it is exactly `length` lower-case hex digits. It may be NULL. */
+bool is_hex(const char *text, size_t length);
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

@@ -14,6 +14,8 @@
 
 #define MAX_PATHS_SHOWN 20
 
+static const char *const verbs[] = { [AFTER] = "commit", [BEFORE] = "undo" };
+
 struct usage {
 	const char *flag; /* its one option, or NULL */
 	bool id_optional;
@@ -86,17 +88,19 @@ static void recover_all(void)
 		AUTO_STRINGS strings left = { 0 };
 		AUTO_STAGE(stage);
 		struct error error;
-		const char *what;
+		enum side aim;
 
 		if (stage_open(&stage, *id, &error) < 0 || !stage_was_cut_short(&stage))
 			continue;
-		what = stage.state == STATE_COMMITTING ? "commit" : "undo";
-		if (stage_recover(&stage, &left, &error) < 0)
+		aim = stage.state == STATE_COMMITTING ? AFTER : BEFORE;
+		if (stage_recover(&stage, &left, &error) < 0) {
 			complain(0, "the %s of %s was cut short, and cannot be taken back yet: %s",
-				 what, *id, error.text);
-		else
-			complain(0, "the %s of %s was cut short, and has been taken back", what,
-				 *id);
+				 verbs[aim], *id, error.text);
+		} else {
+			complain(0, "the %s of %s was cut short, and has been taken back",
+				 verbs[aim], *id);
+			changes_log_recovery(&stage, aim);
+		}
 		print_left(&left);
 	}
 }
@@ -258,7 +262,7 @@ static int changes_diff(int argc, char **argv)
 static int move(struct request *request, enum side to)
 {
 	struct stage *stage = &request->stage;
-	const char *verb = to == AFTER ? "commit" : "undo";
+	const char *verb = verbs[to];
 	AUTO_STRINGS strings obstacles = { 0 }, left = { 0 };
 	AUTO_FREE char *counts = counts_in_words(stage);
 	struct error error;
@@ -274,7 +278,7 @@ static int move(struct request *request, enum side to)
 			complain(0, "--force overwrites files that have changed, and keeps a copy");
 		return EXIT_NO;
 	}
-	if (stage_move(stage, &request->list, to, &left, &error) < 0) {
+	if (changes_move_logged(stage, &request->list, to, request->flag, &left, &error) < 0) {
 		complain(0, "cannot %s %s: %s", verb, stage->id, error.text);
 		print_left(&left);
 		return EXIT_NO;

@@ -6,6 +6,13 @@
 /* Seals the stage of a run that has ended, and says what to do with it. */
 void changes_after_run(struct stage *stage, bool quiet, bool refused);
 
+/* stage_move(), unless the log cannot be opened, or is required and cannot take the record. */
+int changes_move_logged(struct stage *stage, const changes *list, enum side to, bool force,
+			strings *left, struct error *error);
+
+/* For a move towards `aim` that stage_recover() has taken back. */
+void changes_log_recovery(const struct stage *stage, enum side aim);
+
 void print_stage(const struct stage *stage, bool json);
 void print_changes(const struct stage *stage, const changes *list, bool json);
 

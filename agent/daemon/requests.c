@@ -16,10 +16,12 @@
 #include "daemon/session.h"
 #include "daemon/toolgate.h"
 #include "daemon/workloads.h"
+#include "sandbox/context.h"
 
 #define LISTED_COMMAND_BYTES 1024
 #define WATCHER_BYTES (1 << 20)
 #define WATCHERS_PER_USER 16
+#define MOVE_BYTES (512 << 10) /* the most labels that `run` takes fit, however escaped */
 
 /* What `run` has to know before it compiles its policy. */
 static int tell_terms(struct requester *client, struct request *request)
@@ -198,6 +200,58 @@ static int vouch_for_unit(struct requester *client, struct request *request)
 		       : 0;
 }
 
+/* Takes the reference to `record`. Fails if the log is required and cannot take it. */
+static int log_for(struct requester *client, json_t *record, struct error *error)
+{
+	json_auto_t *records = json_pack("[o]", record);
+	struct agent *agent = client->agent;
+	AUTO_FREE char *lines = NULL;
+	int code;
+
+	if (agent_open_log(agent, error) < 0)
+		return -EIO;
+	code = log_append(&agent->log, records, &lines);
+	clients_show(agent, client->peer.uid, records, lines);
+	return code < 0 && agent->log.settings.required
+		       ? fail_code(error, code, "cannot write the audit log %s", agent->log.path)
+		       : 0;
+}
+
+static bool is_move(const struct requester *client, const json_t *body)
+{
+	static const char *const outcomes[] = { "begun", "done", "failed" };
+	const struct session *same = agent_find_id(client->agent, json_get_text(body, "id"));
+	const json_t *uid = json_object_get(body, "uid");
+
+	return is_hex(json_get_text(body, "id"), SANDBOX_ID_LENGTH) &&
+	       (!same || same->owner == client->peer.uid) && json_is_integer(uid) &&
+	       (!client->peer.uid || json_integer_value(uid) == client->peer.uid) &&
+	       find_name(outcomes, ARRAY_SIZE(outcomes), json_get_text(body, "outcome")) >= 0 &&
+	       json_dumpb(body, NULL, 0, JSON_COMPACT) <= MOVE_BYTES;
+}
+
+/* The agent takes no part in a commit or an undo of staged changes, and logs the caller's word. */
+static int log_move(struct requester *client, struct request *request)
+{
+	const json_t *body = request->body;
+	json_auto_t *common = NULL;
+	json_t *record;
+
+	if (!is_move(client, body))
+		return fail(&request->error, -EINVAL, "malformed request about staged changes");
+	common = json_pack("{sO}", "sandbox", json_object_get(body, "id"));
+	json_object_update_new(common, JSON_MEMBERS(body, "uid", "tool"));
+	record = record_new(json_get_bool(body, "undo") ? RECORD_CHANGES_UNDO
+							: RECORD_CHANGES_COMMIT,
+			    common, 0);
+	json_object_update_new(record, JSON_MEMBERS(body, "outcome", "reason", "force", "workspace",
+						    "workspaceHex", "changes"));
+	json_object_update_new(record,
+			       json_pack("{sI ss}", "requester", (json_int_t)login_uid(client),
+					 "source", "caller"));
+	return log_for(client, record, &request->error);
+}
+
 enum access {
 	FOR_ANY,
 	FOR_DAEMON,
@@ -231,6 +285,7 @@ static const struct {
 	{ "call", STAGE_NEW, FOR_ANY, toolgate_admit },
 	{ "call-step", STAGE_NEW, FOR_ANY, toolgate_log_step },
 	{ "call-approval", STAGE_NEW, FOR_DAEMON, toolgate_ask },
+	{ "changes", STAGE_NEW, FOR_ANY, log_move },
 	{ "attach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_attach },
 	{ "detach", STAGE_NEW, FOR_DAEMON_AND_ROOT, workload_detach },
 	{ "confines", STAGE_NEW, FOR_DAEMON_AND_ROOT, vouch_for_unit },

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "stage/attributes.h"
 #include "stage/gitindex.h"
 
@@ -221,9 +222,7 @@ int snapshot_from_json(struct snapshot *file, const json_t *json)
 	if (json && (!snapshot_type_name(file) || (S_ISLNK(file->mode) && !file->content)))
 		return -EBADMSG;
 	/* A digest becomes a file's name. */
-	if (S_ISREG(file->mode) && file->content &&
-	    (strlen(file->content) != DIGEST_LENGTH ||
-	     strspn(file->content, "0123456789abcdef") != DIGEST_LENGTH))
+	if (S_ISREG(file->mode) && file->content && !is_hex(file->content, DIGEST_LENGTH))
 		return -EBADMSG;
 	return 0;
 }

@@ -66,8 +66,7 @@ static int reach_agent(const struct gate *gate, struct error *error)
 	return fd < 0 ? fail(error, -ENOTCONN, "the agent no longer answers") : fd;
 }
 
-/* Takes the reference to `request`. */
-static int ask(const struct gate *gate, json_t *request, json_t **reply, struct error *error)
+int gate_ask(const struct gate *gate, json_t *request, json_t **reply, struct error *error)
 {
 	AUTO_CLOSE int agent = reach_agent(gate, error);
 	json_auto_t *owned = request;
@@ -88,7 +87,7 @@ bool gate_permits(struct gate *gate, const struct manifest *tool)
 	struct error ignored;
 
 	gate_address(gate, "000000000000", tool->id, NULL);
-	return ask(gate, request_about("may-call", tool), &reply, &ignored) == 0 &&
+	return gate_ask(gate, request_about("may-call", tool), &reply, &ignored) == 0 &&
 	       json_get_bool(reply, "allowed");
 }
 
@@ -103,7 +102,7 @@ int gate_admit(struct gate *gate, const struct manifest *tool, struct error *err
 {
 	json_auto_t *reply = NULL;
 
-	if (ask(gate, request_about("call", tool), &reply, error) < 0)
+	if (gate_ask(gate, request_about("call", tool), &reply, error) < 0)
 		return -EIO;
 	json_object_update_new(gate->about, JSON_MEMBERS(reply, "principal"));
 	gate->needs_approval = !json_is_false(json_object_get(reply, "needsApproval"));
@@ -158,8 +157,9 @@ int gate_await_approval(struct gate *gate, const struct call *call, struct cance
 int gate_log(struct gate *gate, enum call_step step, bool allowed, const char *reason,
 	     struct error *error)
 {
-	return ask(gate,
-		   json_pack("{ss ss sb so}", "request", "call-step", "step", call_step_names[step],
-			     "allowed", allowed, "reason", json_text(reason)),
-		   NULL, error);
+	return gate_ask(gate,
+			json_pack("{ss ss sb so}", "request", "call-step", "step",
+				  call_step_names[step], "allowed", allowed, "reason",
+				  json_text(reason)),
+			NULL, error);
 }

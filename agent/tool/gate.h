@@ -13,10 +13,13 @@ struct gate {
 	bool needs_approval;
 };
 
-/* The gate has to be closed also after a failure. */
+/* The gate has to be closed also after a failure. `caller` is NULL if no call is to be made. */
 int gate_open(struct gate *gate, const struct caller *caller, struct error *error);
 void gate_close(struct gate *gate);
 #define AUTO_GATE CLEANUP(gate_close)
+
+/* Any request, with or without a call. Takes the reference to it. `reply` may be NULL. */
+int gate_ask(const struct gate *gate, json_t *request, json_t **reply, struct error *error);
 
 /* Whether the principal may use the tool, for a listing. It logs nothing. */
 bool gate_permits(struct gate *gate, const struct manifest *tool);

@@ -214,7 +214,7 @@ int store_open(struct stored *call, const char *id, struct cancel *cancel, struc
 	int code = -ENOENT;
 
 	*call = (struct stored){ store_path(id), -1 };
-	if (strlen(id) == SANDBOX_ID_LENGTH && !id[strspn(id, "0123456789abcdef")]) {
+	if (is_hex(id, SANDBOX_ID_LENGTH)) {
 		call->directory = open_directory(call);
 		code = call->directory < 0 ? last_error()
 					   : lock(call->directory, cancel, &call->waited);

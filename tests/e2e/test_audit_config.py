@@ -14,13 +14,13 @@ from namespaces import Namespaces, full
 pytestmark = pytest.mark.only_if(not host.IN_GUEST)
 
 
-def configured(site, **audit):
-    """Namespaces with this config in /etc, and the site's state on a small disk."""
+def configured(site, disk=None, **audit):
+    """Namespaces with this config in /etc, and a small disk: by default, the state."""
     site.file("etc/pinfold/agent.json", json.dumps({"version": 1, "audit": audit}))
     site.directory("state")
     return Namespaces(
         f"mount -t overlay -o lowerdir={site.root}/etc:/etc etc /etc\n"
-        f"mount -t tmpfs -o size=1m,mode=755,uid={site.uid} disk {site.state}"
+        f"mount -t tmpfs -o size=1m,mode=755,uid={site.uid} disk {disk or site.state}"
     )
 
 

@@ -8,8 +8,12 @@ import shutil
 import pytest
 
 import host
+import logs
+from daemon import Daemon
 from harness import Running, Site
+from namespaces import full
 from staging import Staged, SudoSite, listing, must, picture, scratch_filesystem, stage
+from test_audit_config import configured, inside
 
 pytestmark = pytest.mark.only_if(not host.IN_GUEST)
 
@@ -254,6 +258,71 @@ def test_commit_under_sudo_has_only_the_users_rights(top):
     assert (site.ws / "dir/new").stat().st_uid == site.uid
 
 
+def moves(log):
+    return logs.objects(logs.audit("query", "--json", "--type=changes_*", "--log", log))
+
+
+def outcomes(log):
+    return [f"{record['type']} {record['outcome']}" for record in moves(log)]
+
+
+def test_commit_and_undo_are_logged(site):
+    run = stage(site, "echo new > added; rm deleted")
+    run.assert_refuses("undo", "its state")
+    run.must("commit")
+    run.must("undo", "--force")
+    assert outcomes(site.log) == [
+        "changes_commit begun",
+        "changes_commit done",
+        "changes_undo begun",
+        "changes_undo done",
+    ]
+    for record in moves(site.log):
+        expected = {
+            "sandbox": run.id,
+            "uid": site.uid,
+            "tool": "sh",
+            "workspace": str(site.ws),
+            "changes": {"added": 1, "deleted": 1},
+            "force": record["type"] == "changes_undo",
+            "source": "caller",
+        }
+        assert record | expected == record
+    shown = site.pinfold("audit", "query", "--type", "changes_undo").stdout
+    assert shown.endswith(f" [forced] done in {site.ws}\n")
+    assert logs.verdict(site.log.parent)["intact"]
+
+
+def test_the_daemon_logs_a_users_commit(top):
+    with Daemon() as daemon:
+        site = Site(daemon.level, top, uid=host.ORDINARY_UID, shared=False)
+        site.env["PINFOLD_SOCKET"] = str(daemon.socket)
+        run = stage(site, "echo new > added")
+        facts = site.state / "changes" / run.id / "stage.json"
+        true = facts.read_text()
+        facts.write_text(json.dumps(json.loads(true) | {"uid": 0}))
+        run.assert_refuses("commit", "malformed request")
+        facts.write_text(true)
+        run.must("commit")
+        assert outcomes(daemon.log) == ["changes_commit begun", "changes_commit done"]
+        assert {record["uid"] for record in moves(daemon.log)} == {site.uid}
+    assert not site.log.exists()
+
+
+@pytest.mark.parametrize("required", [False, True])
+def test_a_full_log_stops_a_commit_only_if_it_is_required(top, required):
+    site = Site(host.BEST, top, shared=False)
+    run = stage(site, "echo new > added")
+    with configured(site, site.log.parent, required=required) as namespaces:
+        commit = [*inside(namespaces, site), host.PINFOLD, "changes", "commit", run.id]
+        with full(namespaces.view(site.log.parent)):
+            result = site.bare(*commit)
+        assert (site.ws / "added").exists() != required, result.stderr
+        if required:
+            assert result.status == 1 and "No space left" in result.stderr
+            assert site.bare(*commit).status == 0
+
+
 def test_bad_usage(site, run):
     for verb in ("list", "diff", "commit", "discard", "undo"):
         assert "Example: pinfold changes" in site.pinfold("changes", verb, "-h").stdout
@@ -349,12 +418,15 @@ def test_recovery_can_be_killed_too(site, run):
 
 def test_recovery_leaves_what_was_edited_since(site, run):
     kill_when_far_along(run)
+    logged = outcomes(site.log)
+    assert logged[-1] == "changes_commit begun"
     written = (site.ws / "edited").stat().st_mtime_ns
     os.utime(site.file("ws/edited", "mine\n"), ns=(written, written))
     site.file("ws/dir/inner", "")
     result = site.pinfold("changes", "list")
     assert "taken back" in result.stderr and f"  {site.ws}/edited\n" in result.stderr
     assert must(site, "cat edited dir/inner deleted") == "mine\ndeleted\n"
+    assert outcomes(site.log) == [*logged, "changes_commit failed"]
 
 
 def test_recovery_replaces_what_a_power_cut_left_incomplete(site, run):
@@ -378,6 +450,7 @@ def test_a_change_in_the_middle_of_a_commit_is_kept(site, run):
         site.symlink("ws/twin", site.out / "victim")
         result = running.finish(b"\n")
     assert result.status == 1 and "twin has just changed" in result.stderr
+    assert "twin has just changed" in moves(site.log)[-1]["reason"]
     assert (site.ws / "twin").is_symlink() and not list(site.out.iterdir())
     (site.ws / "twin").unlink()
     assert picture(site.ws) == expected

@@ -1,9 +1,12 @@
 /* The command table. */
+#include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "sandbox/launch.h"
 
 static int command_version(int argc, char **argv)
 {
@@ -44,8 +47,18 @@ static const struct command commands[] = {
 static void reserve_standard_descriptors(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
-			abort();
+		if (fcntl(fd, F_GETFD) < 0 && errno == EBADF &&
+		    open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+			_exit(complain(EXIT_REFUSED,
+				       "descriptor %d is closed, and /dev/null cannot be opened",
+				       fd));
+}
+
+/* libsodium would abort without a word, as when getrandom() fails. */
+static void on_sodium_failure(void)
+{
+	_exit(complain(EXIT_REFUSED,
+		       "libsodium failed; the kernel may have refused it random bytes"));
 }
 
 int main(int argc, char **argv)
@@ -53,6 +66,7 @@ int main(int argc, char **argv)
 	int status;
 
 	reserve_standard_descriptors();
+	sodium_set_misuse_handler(on_sodium_failure);
 	status = dispatch("pinfold", commands, argc, argv);
 	if (fflush(stdout) != 0 || ferror(stdout))
 		return complain(EXIT_NO, "cannot write to standard output");

@@ -9,6 +9,7 @@ import contextlib
 import os
 import re
 import resource
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -22,21 +23,28 @@ import logs
 from daemon import CGROUPS, Daemon, own_cgroup
 from harness import Probe, Running, wait_until
 from machine import own_machine
+from staging import picture
 
 pytestmark = pytest.mark.embedded
 
 OPEN_PORT, CLOSED_PORT = 7401, 7402
 STATUS = re.compile(r"^(Uid|Gid|Cap\w+|NoNewPrivs|Seccomp\w*):\s+(.*)$", re.MULTILINE)
 UNHINDERED = {"ok", "EFAULT"}  # the probe gives a syscall no valid argument
+CRASHES = {128 + number for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)}
 LIMITS = {"maxCpu": 2, "maxMemory": "1G", "maxProcesses": 500}
 
-# Who starts `run`, the level, whether there is a daemon, and whether there is a policy.
-Setting = collections.namedtuple("Setting", "caller level daemon policy")
+# Who starts `run`, the level, and whether there is a daemon, a policy and `--stage`.
+Setting = collections.namedtuple(
+    "Setting", "caller level daemon policy staged", defaults=[False]
+)
 SETTINGS = {
     "daemon": Setting("user", host.BEST, True, True),
     "embedded": Setting("sudo", host.BEST, False, True),
     "rootless": Setting("user", "rootless", False, True),
     "default": Setting("user", "rootless", False, False),
+    # An overlay is mounted in a user namespace, or with root's own rights.
+    "staged": Setting("user", "rootless", False, True, staged=True),
+    "staged-sudo": Setting("sudo", host.BEST, True, False, staged=True),
 }
 
 
@@ -89,6 +97,17 @@ def own_policy(site, level):
     ]
 
 
+def writes_to_hold(site):
+    """Return options that make a second tree and a file writable, and the writes."""
+    tree, single = site.directory("out/tree"), site.file("out/single")
+    return ["--stage", "--write", tree, "--write", single], [
+        ("write", site.file("ws/src/file")),
+        ("chmod", site.ws / "src/file"),
+        ("create", tree / "new"),
+        ("write", single),
+    ]
+
+
 def standing_of(pid):
     """What the kernel says of a process, less what differs from one run to the next."""
     proc = Path(f"/proc/{pid}")
@@ -113,6 +132,11 @@ def standing_of(pid):
     }
 
 
+def kills_the_loader(call):
+    """glibc's dynamic loader does not check its first allocation, in any program."""
+    return (call.process, call.name, call.nth) == ("0", "mmap", 1)
+
+
 class Bench:
     """Launches the probe again and again, on a machine and in cgroups of its own."""
 
@@ -125,6 +149,10 @@ class Bench:
             policy, more = own_policy(site, setting.level)
             self.options += ["--policy", policy]
             self.forbidden += more
+        self.held, self.stages = [], site.state / "changes"
+        if setting.staged:
+            options, self.held = writes_to_hold(site)
+            self.options += options
         for address in (("127.0.0.1", CLOSED_PORT), str(site.out / "socket")):
             family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
             stack.enter_context(socket.create_server(address, family=family))
@@ -175,23 +203,40 @@ class Bench:
             # Only an answer shows that it was still alive when that was read.
             seen |= standing
             seen[request] = "gained" if answer in UNHINDERED else "refused"
+        for request in self.held:
+            seen[request] = probe.do(*request).error
+
+    def real_files(self):
+        return picture(self.site.ws), picture(self.site.out)
+
+    def discard_stages(self):
+        """The changes of a command that ran are kept until its user drops them."""
+        owner = {"user": 0, "group": 0} if self.setting.caller == "sudo" else {}
+        for stage in self.stages.glob("*"):
+            self.site.pinfold("changes", "discard", stage.name, **owner)
 
     def launch(self, call=faults.Call()):
         """Return the result, and as much as could be learned before the probe ended."""
-        seen = {}
+        seen, before = {}, self.real_files()
         with Running(self.start(call)) as running:
             try:
                 # Some faults come once the command has started, and end it.
                 with contextlib.suppress(AssertionError, OSError, ValueError):
                     self.question(running.process, seen)
-                return running.finish(), seen
+                result = running.finish()
             except subprocess.TimeoutExpired:
                 (self.cgroups[0] / "cgroup.kill").write_text("1")
                 raise
+        if self.held and seen:
+            self.discard_stages()
+        if self.held and self.real_files() != before:
+            seen["the real files"] = "changed"
+        return result, seen
 
     def leftovers(self):
         found = [*self.site.tmp.iterdir(), *Path("/tmp").glob("pinfold*")]
         found += Path("/run/pinfold").glob("agent-*")
+        found += self.stages.glob("*")
         for parent in self.cgroups + [CGROUPS] * host.IN_GUEST:
             found += parent.glob("pinfold*")
         if self.daemon:
@@ -224,6 +269,8 @@ class Bench:
             wrong.append("the command did not run, and the status is 0")
         if not seen and result.status < 128 and not result.stderr:
             wrong.append(f"status {result.status}, and no message")
+        if result.status in CRASHES and not kills_the_loader(call):
+            wrong.append(f"a crash, with status {result.status}")
         failed = next(iter(faults.read_calls(self.report)), None)
         self.settle()
         if left := self.leftovers():
@@ -240,7 +287,7 @@ class Bench:
         return (
             value <= self.sound[key]
             if isinstance(value, set)
-            else value == self.sound[key]
+            else value == self.sound.get(key)
         )
 
     def survey(self):
@@ -253,6 +300,8 @@ class Bench:
             result, self.sound = self.launch()
         assert result.status == 0, result.stderr
         assert {self.sound[request] for request in self.forbidden} == {"refused"}
+        assert all(self.sound[request] == "ok" for request in self.held)
+        assert "the real files" not in self.sound
         assert self.sound["Uid"].split() == [str(self.site.uid)] * 4
         assert (self.sound["NoNewPrivs"], self.sound["Seccomp"]) == ("1", "2")
         assert not int(self.sound["CapPrm"], 16)
@@ -273,6 +322,12 @@ def part_of(calls, child, name, workspace):
     if name == "daemon":
         rest = [c for c in calls if c.process == "d" and c.name in ("bpf", "write")]
         return faults.ends_of_each_kind(own, 2) + faults.ends_of_each_kind(rest, 2)
+    if name.startswith("staged"):
+        mounting = re.compile(r"mount\(pinfold\)|open_tree\(.*upper|f?statfs")
+        return [call for call in own if mounting.match(str(call))]
+    if name == "default":
+        first = [c for c in calls if c.process == "0"]
+        own += [c for c in first if c.name in ("fcntl", "getrandom") and c.nth <= 3]
     if name == "rootless":
         looks = {
             (c.name, c.path): c for c in calls if c.path.startswith(str(workspace))
@@ -280,7 +335,9 @@ def part_of(calls, child, name, workspace):
         listings = [call for call in calls if call.name == "getdents64"]
         return [*looks.values(), *listings, *faults.ends_of_each_kind(own, 1)]
     return [
-        call for call in own if re.match("set(res|groups|ns)|cap|unshare", call.name)
+        call
+        for call in own
+        if re.match("set(res|groups|ns)|cap|unshare|fcntl|getrandom", call.name)
     ]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import host
+from cgroups import cgroup_of
 from daemon import CGROUPS, Daemon, inside, own_cgroup, relative
 from harness import Probe, Running, the_denial, wait_until
 
@@ -155,6 +156,22 @@ def test_observed_workload_is_denied_nothing(daemon, servers):
     for answer in noted:
         the_denial(denials_of(daemon, sandbox, answer), enforced=False)
     assert len(daemon.records("permission_denied", sandbox=sandbox)) == len(noted)
+
+
+@on_host
+def test_a_runs_sandbox_can_be_neither_replaced_nor_detached(daemon, servers):
+    site = daemon.site()
+    wider = policy(daemon, site, servers[0])
+    with site.probe() as probe:
+        (sandbox,) = daemon.ps()
+        cgroup = cgroup_of(probe.pid, "")
+        result = daemon.pinfold("attach", "-p", wider, "--cgroup", cgroup)
+        assert result.returncode == 1 and "is that of the sandbox" in result.stderr
+        result = daemon.pinfold("detach", sandbox["id"])
+        assert result.returncode == 1 and "stays confined" in result.stderr
+        assert probe.do("connect", *servers[0]).error != "ok"
+    with site.bare_probe() as control:
+        assert control.do("connect", *servers[0]).error == "ok"
 
 
 def test_reload_swaps_a_policy_or_keeps_the_old(daemon, servers):

@@ -157,6 +157,20 @@ def test_a_kept_checkpoint_catches_what_root_can_do(tmp_path):
     assert "not what the kept checkpoint signed" in first_fault(log, *kept)["problem"]
 
 
+def test_a_kept_checkpoint_counts_only_as_it_was_signed(tmp_path):
+    log, other = (logs.write_log([denial()] * 5) for _ in range(2))
+    head, kept = json.loads((log / "checkpoint.json").read_text()), tmp_path / "kept"
+    line = json.dumps(head) + "\n"
+    altered = json.dumps(head | {"seq": head["seq"] - 1}) + "\n"
+    kept.write_text(line * 2)
+    assert verdict(log, "--checkpoint", kept)["intact"]
+    assert "kept checkpoint" in first_fault(other, "--checkpoint", kept)["problem"]
+    for text, said in (altered, "wrong signature"), (line[:40] + "\n", "kept:"):
+        kept.write_text(line + text + line)
+        result = audit("verify", "--log", log, "--checkpoint", kept)
+        assert result.status == 2 and said in result.stderr
+
+
 def test_the_next_writer_does_not_cover_a_cut_up():
     log = logs.write_log([denial()] * 5)
     logs.write_lines(log / "audit.jsonl", lines_of(log / "audit.jsonl")[:3])

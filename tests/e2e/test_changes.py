@@ -350,6 +350,15 @@ def test_damaged_and_newer_state_is_refused(site, run):
     assert not store.exists()
 
 
+def test_a_store_that_others_can_write_is_not_believed(site, run):
+    store = site.state / "changes"
+    store.chmod(0o770)
+    run.assert_refuses("commit", "others can write")
+    site.run("echo", options=["--stage"]).assert_refused("others can write")
+    store.chmod(0o700)
+    run.must("commit")
+
+
 def test_a_path_past_the_limit_is_reported_and_can_be_discarded(site):
     script = f"for n in $(seq 21); do mkdir {'d' * 200}; cd -P d*d; done"
     run = stage(site, f"({script}) 2>/dev/null || true")

@@ -326,6 +326,13 @@ BAD_CONFIGS = {
     '{"version": 1, "workloads": [{"unit": "a.service"}]}': "policy",
     '{"version": 1, "workloads": [{"cgroup": "/", "policy": "base"}]}': "beneath",
     '{"version": 1, "workloads": [{"unit": "a", "policy": "base", "mode": "x"}]}': "x",
+    '{"version": 1, "baseline": ["base"]}': "name or file",
+    '{"version": 1, "quotas": {"sandboxes": 1}}': "sandboxes",
+    '{"version": 1, "workloads": [{"unit": "a", "polcy": "base"}]}': "polcy",
+    '{"version": 1, "workloads": [{"unit": "a", "policy": ["base"]}]}': "a string",
+    '{"version": 1, "workloads": [{"tolerate": "disk"}]}': "a list",
+    '{"version": 1, "workloads": [{"unit": "a", "policy": "base", "tolerate": ["y"]}]}': "y",  # noqa: E501
+    '{"version": 1, "workloads": [{"unit": "a", "policy": "base", "workspace": "."}]}': "absolute",  # noqa: E501
 }
 
 

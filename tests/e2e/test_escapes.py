@@ -195,3 +195,13 @@ def test_only_listed_programs_run(main_site):
             denials = probe.result.denials_of(answer)
             the_denial(denials, operation="process.exec", target=str(path))
     assert from_memory.error == "EACCES" or "exec-mapping" in probe.result.gaps
+
+
+@pytest.mark.only_if(not host.IN_GUEST)
+def test_a_directory_that_cannot_be_searched_is_denied_whole(user_site):
+    secret = user_site.file("ws/unlisted/.env")
+    secret.parent.chmod(0o300)
+    with user_site.probe("--deny", "**/.env") as probe:
+        assert probe.do("read", secret).error == "EACCES"
+    with user_site.probe() as control:
+        assert control.do("read", secret).error == "ok"

@@ -344,6 +344,15 @@ def test_refused_where_no_overlay_can_be_mounted(top, script, words):
 
 
 @ON_HOST
+def test_an_overlay_does_not_make_a_read_only_mount_writable(top):
+    site = Site(host.BEST, top)
+    result = run_after_mounting(site, 'mount --bind -r . "$PWD"; cd "$PWD"')
+    assert result.stdout == "ran\n" and "Read-only file system" in result.stderr
+    assert listing(site) == []
+    assert run_after_mounting(site, "true").status == 0
+
+
+@ON_HOST
 def test_refused_where_writes_could_not_be_held(top):
     site = Site(host.BEST, top)
     site.run("echo", options=["--stage", "--observe"]).assert_refused("--stage")

@@ -17,7 +17,7 @@ static int command_version(int argc, char **argv)
 static const struct command commands[] = {
 	{ "run", command_run, "run a command in a new sandbox", "pinfold run -- make test" },
 	{ "doctor", command_doctor, "show the level that this host gives, and its gaps" },
-	{ "policy", command_policy, "list, show, check and explain policies" },
+	{ "policy", command_policy, "list, show, check, explain and import policies" },
 	{ "trace", command_trace, "show a sandbox's syscalls as they happen" },
 	{ "learn", command_learn, "run a command, and write the policy that it needs" },
 	{ "changes", command_changes, "review, commit and undo the changes of `run --stage`" },

@@ -130,7 +130,8 @@ static int take_stage(struct run_options *options, const struct run_flag *flag, 
 }
 
 static const struct run_flag flags[] = {
-	{ "policy", 'p', "NAME|FILE", "the policy; repeatable (default: workspace)", take_policy },
+	{ "policy", 'p', "NAME|FILE", "the policy; repeatable (run's default: workspace)",
+	  take_policy },
 	{ "workspace", 0, "DIR", "default: the git repository, else the working directory",
 	  take_text },
 	{ "allow-git-config", 0, NULL, "let the tool change git's hooks and config", NULL,

@@ -84,6 +84,11 @@ int write_setting(int dir, const char *path, const char *format, ...)
 	return written < 0 ? last_error() : 0;
 }
 
+char *descriptor_path(int fd)
+{
+	return format_text("/proc/self/fd/%d", fd);
+}
+
 int open_without_symlinks(const char *path, int flags, mode_t mode)
 {
 	struct open_how how = {

@@ -21,6 +21,9 @@ int write_setting(int dir, const char *path, const char *format, ...)
 /* Opens a path, and fails with -ELOOP if a symlink would have to be followed on the way. */
 int open_without_symlinks(const char *path, int flags, mode_t mode);
 
+/* A path for the calls that take no O_PATH descriptor. */
+char *descriptor_path(int fd);
+
 /* The paths of those of its entries whose names start and end like this, but for hidden ones. */
 strings directory_entries(const char *directory, const char *prefix, const char *suffix);
 

@@ -109,3 +109,18 @@ json_t *json_copy_members(const json_t *object, const char *const *keys)
 			json_object_set(copy, *keys, json_object_get(object, *keys));
 	return copy;
 }
+
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
+bool json_nests_at_most(const json_t *value, int depth)
+{
+	bool within = depth > 0 || (!json_is_array(value) && !json_is_object(value));
+	const json_t *member;
+	const char *key;
+	size_t index;
+
+	json_array_foreach(value, index, member)
+		within = within && json_nests_at_most(member, depth - 1);
+	json_object_foreach((json_t *)value, key, member)
+		within = within && json_nests_at_most(member, depth - 1);
+	return within;
+}

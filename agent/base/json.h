@@ -28,3 +28,6 @@ json_t *json_copy_members(const json_t *object, const char *const *keys);
 
 /* json_dumps(), with every character that could drive a terminal as a \u escape. */
 char *json_to_text(const json_t *value, size_t flags);
+
+/* Whether arrays and objects nest at most `depth` deep. */
+bool json_nests_at_most(const json_t *value, int depth);

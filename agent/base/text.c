@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <jansson.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,6 +12,14 @@
 bool is_hex(const char *text, size_t length)
 {
 	return text && strspn(text, "0123456789abcdef") == length && !text[length];
+}
+
+char *random_hex(char *text, size_t length)
+{
+	AUTO_FREE unsigned char *bytes = zalloc(length / 2);
+
+	randombytes_buf(bytes, length / 2);
+	return sodium_bin2hex(text, length + 1, bytes, length / 2);
 }
 
 bool starts_with(const char *text, const char *prefix)

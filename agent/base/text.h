@@ -7,6 +7,9 @@
 /* Whether it is exactly `length` lower-case hex digits. It may be NULL. */
 bool is_hex(const char *text, size_t length);
 
+/* Writes `length` random digits, an even number, and a NUL. Returns `text`. */
+char *random_hex(char *text, size_t length);
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

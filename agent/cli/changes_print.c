@@ -2,7 +2,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "audit/describe.h"
 #include "audit/record.h"
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -26,16 +28,9 @@ const char *shown_path(const struct stage *stage, const char *path)
 	return path[strlen(workspace)] ? path + strlen(workspace) + 1 : ".";
 }
 
-static void append(char **text, const char *separator, const char *more)
-{
-	AUTO_FREE char *before = *text;
-
-	*text = before ? format_text("%s%s%s", before, separator, more) : copy_text(more);
-}
-
 char *counts_in_words(const struct stage *stage)
 {
-	char *words = NULL;
+	struct buffer words = { 0 };
 
 	for (int kind = 0; kind < KIND_NONE; kind++) {
 		long long count = json_get_integer(json_object_get(stage->facts, "changes"),
@@ -43,9 +38,9 @@ char *counts_in_words(const struct stage *stage)
 		AUTO_FREE char *part = format_text("%lld %s", count, kind_names[kind]);
 
 		if (count)
-			append(&words, ", ", part);
+			BUFFER_ADD(&words, words.count ? ", " : "", part);
 	}
-	return words ?: copy_text("no changes");
+	return words.count ? buffer_take(&words) : copy_text("no changes");
 }
 
 static void print_withheld(const struct stage *stage, size_t most)
@@ -92,20 +87,6 @@ void changes_after_run(struct stage *stage, bool quiet, bool refused)
 	print_line(stderr, "  drop     %s discard %s", changes_command(), stage->id);
 }
 
-static char *command_line(const struct stage *stage)
-{
-	const json_t *word;
-	char *line = NULL;
-	size_t index;
-
-	json_array_foreach(json_object_get(stage->facts, "command"), index, word) {
-		AUTO_FREE char *quoted = text_for_shell(json_string_value(word) ?: "");
-
-		append(&line, " ", quoted);
-	}
-	return line ?: copy_text("");
-}
-
 void print_stage(const struct stage *stage, bool json)
 {
 	json_auto_t *time = record_timestamp(json_get_integer(stage->facts, "startedUs") * 1000);
@@ -113,7 +94,7 @@ void print_stage(const struct stage *stage, bool json)
 				    ? "unreadable"
 				    : stage_state_names[stage->state];
 	AUTO_FREE char *workspace = json_get_bytes(stage->facts, "workspace");
-	AUTO_FREE char *counts = counts_in_words(stage), *command = command_line(stage);
+	AUTO_FREE char *counts = counts_in_words(stage), *command = describe_command(stage->facts);
 	json_t *object;
 
 	if (!json) {

@@ -16,11 +16,6 @@
 #include "base/path.h"
 #include "stage/attributes.h"
 
-char *descriptor_path(int fd)
-{
-	return format_text("/proc/self/fd/%d", fd);
-}
-
 void opened_close(struct opened *opened)
 {
 	release_fd(&opened->fd);

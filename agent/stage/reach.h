@@ -39,6 +39,3 @@ int reach_parent(const struct reach *reach, const char *path);
 
 /* Appends the names in a directory. Any other file, and one that is not readable, has none. */
 int opened_list(const struct opened *opened, strings *names);
-
-/* A path for the calls that take no O_PATH descriptor. */
-char *descriptor_path(int fd);

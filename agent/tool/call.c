@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "tool/progress.h"
 #include "tool/schema.h"
@@ -232,7 +233,7 @@ json_t *call_perform(const struct caller *caller, const struct call *call)
 
 	if (!call->tool->path && !caller->ceiling)
 		progress.caller.ceiling = caller->builtin_ceiling;
-	job_new_id(progress.id);
+	random_hex(progress.id, SANDBOX_ID_LENGTH);
 	progress.result = result_new(progress.id);
 	if (cancel_begin(&cancel, &error) < 0 || gate_open(&gate, caller, &error) < 0) {
 		result_fail(progress.result, "refused", error.text);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -44,14 +43,6 @@ struct exchange {
 	size_t undo_size;
 	pid_t launcher;
 };
-
-void job_new_id(char id[SANDBOX_ID_LENGTH + 1])
-{
-	unsigned char random[SANDBOX_ID_LENGTH / 2];
-
-	randombytes_buf(random, sizeof(random));
-	sodium_bin2hex(id, SANDBOX_ID_LENGTH + 1, random, sizeof(random));
-}
 
 /* A sealed copy of `text`, or else of the file `source`. */
 static int memory_file(const char *text, int source)

@@ -43,8 +43,6 @@ struct harvest {
 	json_t *denials;
 };
 
-void job_new_id(char id[SANDBOX_ID_LENGTH + 1]);
-
 /*
  * Returns once the sandbox is gone. The caller's `launch` runs it, in a child, and returns its
  * `status`, whether it `started`, the agent's `report`, and a `problem` if pinfold had to complain.

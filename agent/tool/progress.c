@@ -173,7 +173,7 @@ void action_run(struct progress *progress, const struct action *action,
 	if (main)
 		memcpy(sandbox, progress->id, sizeof(progress->id));
 	else
-		job_new_id(sandbox);
+		random_hex(sandbox, SANDBOX_ID_LENGTH);
 	if (expand(&line, progress, action, false, &harvest->problem) < 0 ||
 	    open_undo(progress, action, &undo, &harvest->problem) < 0)
 		return;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/format.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -61,7 +62,7 @@ static bool guards(const char *path)
 {
 	json_auto_t *head = store_peek(path);
 
-	return !head || json_get_integer(head, "guardsUntilUs") > store_now_us();
+	return !head || json_get_integer(head, "guardsUntilUs") > time_now();
 }
 
 static bool evict(const char *path, bool expired)
@@ -86,7 +87,7 @@ int store_prune(const struct store_limits *limits, struct error *error)
 	AUTO_FREE char *store = store_path(""), *most = format_size(limits->bytes);
 	AUTO_STRINGS strings paths = directory_entries(store, "", "");
 	AUTO_FREE struct occupant *calls = zalloc((paths.count + 1) * sizeof(*calls));
-	int64_t total = 0, horizon = store_now_us() - limits->age_ms * 1000;
+	int64_t total = 0, horizon = time_now() - limits->age_ms * 1000;
 	size_t found = 0, count;
 	struct stat status;
 
@@ -130,7 +131,7 @@ int store_make_room(struct error *error)
 	struct stat status;
 
 	if (stat(stamp, &status) == 0 &&
-	    llabs(store_now_us() / 1000000 - status.st_mtime) < PRUNE_EVERY_SECONDS)
+	    llabs(time_now() / 1000000 - status.st_mtime) < PRUNE_EVERY_SECONDS)
 		return 0;
 	if (store_prune(&usual, error) < 0)
 		return -ENOSPC;

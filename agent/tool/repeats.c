@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "audit/format.h"
 #include "base/json.h"
 #include "tool/progress.h"
 
@@ -50,7 +51,7 @@ static json_t *key_of(const struct progress *progress)
 static json_t *head_of(const struct progress *progress)
 {
 	const struct manifest *tool = progress->call.tool;
-	json_int_t now = store_now_us();
+	json_int_t now = time_now();
 	json_t *head = json_pack("{ss ss sI sI sb}", "id", progress->id, "tool", tool->id, "uid",
 				 (json_int_t)progress->caller.uid, "startedUs", now, "sideEffect",
 				 tool->side_effect);
@@ -169,7 +170,7 @@ static bool follow(struct progress *progress, const struct stored *earlier)
 	const char *id = json_get_text(earlier->head, "id");
 	json_auto_t *now = substance(progress);
 
-	if (json_get_integer(earlier->head, "guardsUntilUs") <= store_now_us() &&
+	if (json_get_integer(earlier->head, "guardsUntilUs") <= time_now() &&
 	    !(progress->key.waited && earlier->state == CALL_FAILED))
 		return begin(progress, earlier->state == CALL_FAILED ? "an equal call failed"
 				       : earlier->state == CALL_UNDONE
@@ -238,6 +239,6 @@ int repeats_settle(struct progress *progress, enum call_state state, const json_
 		return 0;
 	if (json_object_get(head, "guardsUntilUs"))
 		json_object_set_new(head, "guardsUntilUs",
-				    json_integer(ms ? store_now_us() + ms * 1000 : 0));
+				    json_integer(ms ? time_now() + ms * 1000 : 0));
 	return store_update(&progress->stored, state, result, error);
 }

@@ -17,7 +17,7 @@ struct review {
 	struct error *error;
 };
 
-// NOLINTBEGIN(misc-no-recursion): nests_at_most() bounds it.
+// NOLINTBEGIN(misc-no-recursion): json_nests_at_most() bounds it.
 static int check_schema(struct review *review, const json_t *schema);
 
 static int expect(const struct review *review, bool holds, const char *what)
@@ -297,7 +297,7 @@ int schema_check(const json_t *schema, struct error *error)
 	const json_t *reference;
 	size_t index;
 
-	if (!nests_at_most(schema, SCHEMA_MAX_DEPTH))
+	if (!json_nests_at_most(schema, SCHEMA_MAX_DEPTH))
 		return fail(error, -E2BIG, "nested more than %d deep", SCHEMA_MAX_DEPTH);
 	if (check_schema(&review, schema) < 0)
 		return -EINVAL;

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -21,14 +20,6 @@
 
 const char *const call_state_names[CALL_STATE_COUNT] = { "running", "done",    "failed", "rejected",
 							 "cut-off", "undoing", "undone" };
-
-int64_t store_now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 char *store_path(const char *name)
 {

@@ -53,7 +53,6 @@ struct store_limits {
 	int64_t age_ms;
 };
 
-int64_t store_now_us(void);
 char *store_path(const char *name);
 
 /* Waits for the lock. `id` is then a new string, or NULL if no call has had that key. */

@@ -377,7 +377,7 @@ int schema_validate(const json_t *schema, const json_t *value, const char *name,
 	struct validation run = { schema, BUDGET, .error = error };
 	bool valid;
 
-	if (!nests_at_most(value, SCHEMA_MAX_DEPTH))
+	if (!json_nests_at_most(value, SCHEMA_MAX_DEPTH))
 		return fail(error, -E2BIG, "%s: nested more than %d deep", name, SCHEMA_MAX_DEPTH);
 	valid = validate(&(struct subject){ &run, schema, value, &(struct place){ .key = name } });
 	vec_each(known, &run.patterns)

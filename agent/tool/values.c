@@ -72,18 +72,4 @@ bool same_value(int64_t *budget, const json_t *a, const json_t *b)
 			return false;
 	return !json_is_string(a) || json_equal(a, b);
 }
-
-bool nests_at_most(const json_t *value, int depth)
-{
-	bool within = depth > 0 || (!json_is_array(value) && !json_is_object(value));
-	const json_t *member;
-	const char *key;
-	size_t index;
-
-	json_array_foreach(value, index, member)
-		within = within && nests_at_most(member, depth - 1);
-	json_object_foreach((json_t *)value, key, member)
-		within = within && nests_at_most(member, depth - 1);
-	return within;
-}
 // NOLINTEND(misc-no-recursion)

@@ -16,6 +16,3 @@ bool has_type(const json_t *value, const char *type);
 
 /* Takes its steps from `budget`. */
 bool same_value(int64_t *budget, const json_t *a, const json_t *b);
-
-/* Whether arrays and objects nest at most `depth` deep. */
-bool nests_at_most(const json_t *value, int depth);

@@ -1,4 +1,5 @@
 /* Manifests and their commands, the host's principals, and the bounds of the store of calls. */
+#include "audit/format.h"
 #include "daemon/principals.h"
 #include "tool/manifest.h"
 #include "tool/store.h"
@@ -184,7 +185,7 @@ static void bad_rules_for_tools_name_the_key(void **state)
 
 static void store_one(struct stored *call, const char *id, bool guards, time_t age)
 {
-	struct timespec then = { store_now_us() / 1000000 - age };
+	struct timespec then = { time_now() / 1000000 - age };
 	struct error error;
 
 	assert_int_equal(store_create(call,

@@ -11,9 +11,14 @@ COMPLETION_BASH := $(ROOT)/share/bash-completion/completions/pinfold
 COMPLETION_FISH := $(ROOT)/share/fish/vendor_completions.d/pinfold.fish
 COMPLETION_ZSH := $(DESTDIR)$(ZSHDIR)/_pinfold
 
+# The units have PREFIX in them, and `~/x` would be a directory named `~` in the checkout.
+CHECK_PREFIX = $(if $(filter-out /%,$(firstword $(PREFIX)))$(strip $(foreach sign,' " \ | & % $$,$(findstring $(sign),$(PREFIX)))), \
+	$(error PREFIX has to be an absolute path with none of '"\|&%$$, and is $(PREFIX)))
+
 .PHONY: install uninstall deb test-package
 
 install: all ## Install under DESTDIR and PREFIX (default /usr/local)
+	$(CHECK_PREFIX)
 	install -D -m 755 build/pinfold '$(ROOT)/bin/pinfold'
 	install -D -m 644 -t '$(ROOT)/share/pinfold' $(SCHEMAS)
 	install -D -m 644 -t '$(ROOT)/share/doc/pinfold' README.md LICENSE
@@ -24,13 +29,16 @@ install: all ## Install under DESTDIR and PREFIX (default /usr/local)
 		'$(COMPLETION_BASH)' '$(COMPLETION_ZSH)' '$(COMPLETION_FISH)'
 
 uninstall: ## Unload pinfold from the kernel, and remove what install put there
+	$(CHECK_PREFIX)
 ifeq ($(DESTDIR),)
 	if [ "$$(id -u)" = 0 ] && [ -x '$(ROOT)/bin/pinfold' ]; then '$(ROOT)/bin/pinfold' unload; fi
 endif
 	rm -f '$(ROOT)/bin/pinfold' '$(COMPLETION_BASH)' '$(COMPLETION_FISH)' '$(COMPLETION_ZSH)'
 	rm -f $(foreach unit,$(notdir $(UNITS:.in=)),'$(DESTDIR)$(UNITDIR)/$(unit)')
-	rm -f '$(ROOT)'/share/man/man1/pinfold.1 '$(ROOT)'/share/man/man1/pinfold-*.1
-	rm -rf '$(ROOT)/share/pinfold' '$(ROOT)/share/doc/pinfold'
+	grep -lsZ '^\.TH PINFOLD.* "pinfold [0-9.]*"$$' '$(ROOT)'/share/man/man1/pinfold*.1 | xargs -0 rm -f
+	rm -f $(foreach schema,$(notdir $(SCHEMAS)),'$(ROOT)/share/pinfold/$(schema)')
+	[ ! -d '$(ROOT)/share/pinfold' ] || rmdir --ignore-fail-on-non-empty '$(ROOT)/share/pinfold'
+	rm -rf '$(ROOT)/share/doc/pinfold'
 
 deb: ## Install what is missing, and build a Debian package in build/
 	$(Q)$(NEED) build deb

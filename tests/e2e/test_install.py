@@ -53,15 +53,16 @@ SHELLS = {
 }
 
 
-def make(*words, cwd=host.REPO):
+def make(*words, cwd=host.REPO, status=0):
     line = ["make", *map(str, words)]
     settings = {"cwd": cwd, "env": {"PATH": host.SYSTEM_PATH}, "umask": 0o077}
     result = subprocess.run(line, capture_output=True, text=True, **settings)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
+    return result.stderr
 
 
-def install(destination):
-    place = [f"DESTDIR={destination}", f"PREFIX={PREFIX}"]
+def install(destination, prefix=PREFIX):
+    place = [f"DESTDIR={destination}", f"PREFIX={prefix}"]
     make("--old-file=all", "install", *place)
     return place
 
@@ -85,7 +86,7 @@ def test_the_installed_binary_confines_and_logs(prefix):
 
 def test_installed_files_name_the_prefix_and_not_the_staging_directory(prefix):
     unit = (prefix / "lib/systemd/system/pinfold.service").read_text()
-    assert f"ExecStart={PREFIX}/bin/pinfold agent\n" in unit
+    assert f'ExecStart="{PREFIX}/bin/pinfold" agent\n' in unit
     for schema in host.REPO.glob("policies/*.schema.json"):
         assert (prefix / "share/pinfold" / schema.name).exists()
     for path in filter(Path.is_file, prefix.rglob("*")):
@@ -95,12 +96,21 @@ def test_installed_files_name_the_prefix_and_not_the_staging_directory(prefix):
 
 def test_uninstall_removes_all_that_install_made_and_no_more():
     root = host.SCRATCH / "a staging directory"
-    place = install(root)
-    others = {root / f"{PREFIX[1:]}/{name}" for name in ("bin/x", "share/man/man1/x.1")}
+    place = install(root, "/a prefix")
+    names = ("bin/x", "share/man/man1/pinfold-x.1", "share/pinfold/x.json")
+    others = {root / "a prefix" / name for name in names}
     for path in others:
         path.touch()
     make("uninstall", *place)
     assert set(filter(Path.is_file, root.rglob("*"))) == others
+
+
+@pytest.mark.parametrize("prefix", ["~/.local", "relative", "/a&b", "/it's", "/100%"])
+def test_a_prefix_that_no_unit_could_name_is_refused(tmp_path, prefix):
+    place = [f"DESTDIR={tmp_path}/", f"PREFIX={prefix}"]
+    for target in ("install", "uninstall"):
+        assert "absolute path" in make("--old-file=all", target, *place, status=2)
+    assert not list(tmp_path.iterdir())
 
 
 def test_each_command_has_a_man_page_with_all_of_its_help(prefix):

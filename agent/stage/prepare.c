@@ -17,7 +17,11 @@ bool stage_is_privileged(const struct stage *stage)
 /* Without attributes an overlay still mounts, and then cannot replace a directory. */
 static int choose_markers(struct stage *stage, bool privileged, struct error *error)
 {
-	privileged = privileged && fsetxattr(stage->own.dir, "trusted.pinfold", "", 0, 0) == 0;
+	if (privileged && fsetxattr(stage->own.dir, "trusted.pinfold", "", 0, 0) < 0) {
+		if (errno != EPERM && errno != EACCES && errno != EOPNOTSUPP)
+			return fail_errno(error, "cannot set an attribute of %s", stage->path);
+		privileged = false;
+	}
 	json_object_set_new(stage->facts, "privileged", json_boolean(privileged));
 	if (privileged || fsetxattr(stage->own.dir, "user.pinfold", "", 0, 0) == 0)
 		return 0;

@@ -15,6 +15,8 @@ SECCOMP.seccomp_syscall_resolve_num_arch.restype = ctypes.c_char_p
 INFALLIBLE = {
     *"getpid getppid gettid getuid geteuid getgid getegid setfsuid setfsgid".split(),
     *"umask brk set_tid_address rt_sigreturn restart_syscall exit exit_group".split(),
+    # Nor from these for want of memory, and glibc and its NSS modules abort on one.
+    *"rt_sigprocmask futex".split(),
 }
 
 

@@ -163,7 +163,9 @@ class Bench:
             if not path.exists():
                 self.cgroups.append(stack.enter_context(cgroups.new_cgroup(path)))
         self.stray = stack.enter_context(open(site.out / "secret"))
-        self.daemon = stack.enter_context(Daemon()) if setting.daemon else None
+        self.daemon = None
+        if setting.daemon:
+            self.daemon = stack.enter_context(Daemon(setting.level))
         self.env = site.env | {"API_TOKEN": "secret", "TMPDIR": str(site.tmp)}
         self.env["SUDO_UID" if setting.caller == "sudo" else "INJECT_UID"] = str(
             site.uid
@@ -324,7 +326,8 @@ def part_of(calls, child, name, workspace):
         return faults.ends_of_each_kind(own, 2) + faults.ends_of_each_kind(rest, 2)
     if name.startswith("staged"):
         mounting = re.compile(r"mount\(pinfold\)|open_tree\(.*upper|f?statfs")
-        return [call for call in own if mounting.match(str(call))]
+        marking = [call for call in calls if call.name == "fsetxattr"]
+        return marking + [call for call in own if mounting.match(str(call))]
     if name == "default":
         first = [c for c in calls if c.process == "0"]
         own += [c for c in first if c.name in ("fcntl", "getrandom") and c.nth <= 3]

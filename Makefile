@@ -21,7 +21,8 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Each shared library adds to every launch. Those that read untrusted input stay shared all the same,
 # so that the system's updates reach them.
 STATIC_LIBRARIES := -lbpf -lelf -lseccomp -lcap
-LIBRARIES := -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lz -ljansson -lsodium -lcares
+LIBRARIES := -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lz -ljansson -lsodium -lcares \
+	-Wl,--wrap=btf__load_vmlinux_btf
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "kernel/hooks.h"
 #include "kernel/internal.h"
+#include "kernel/types.h"
 #include "landlock.h"
 
 #define MAX_CHARGED_INODES (1 << 20)
@@ -110,9 +112,6 @@ static int select_programs(struct kernel *kernel, struct error *error)
 	kernel->skeleton->rodata->watching_calls = watching_calls;
 	kernel->skeleton->rodata->watching_successes =
 		!kernel->options.lsm && kernel->options.watches;
-	kernel->skeleton->rodata->can_cast =
-		kernel->options.lsm &&
-		btf__find_by_name_kind(kernel->btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
 	kernel->skeleton->rodata->throttles = kernel->options.throttles;
 	kernel->skeleton->rodata->host_wide = kernel->options.host_wide;
 	kernel->skeleton->rodata->landlock_scopes = landlock_abi() >= LANDLOCK_ABI_SCOPES;
@@ -163,7 +162,9 @@ static int load_object(struct kernel *kernel, bool pinned, struct error *error)
 
 	vec_each(program, &kernel->programs)
 		bpf_program__set_autoload((struct bpf_program *)program->source, !pinned);
+	types_offer(TAKE(kernel->btf));
 	code = pinfold_bpf__load(kernel->skeleton);
+	types_offer(NULL);
 	if (code < 0)
 		return fail_code(error, code,
 				 "cannot load the BPF programs (PINFOLD_DEBUG=1 shows why)");
@@ -180,9 +181,35 @@ static int load_object(struct kernel *kernel, bool pinned, struct error *error)
 	return pins_install(kernel, error);
 }
 
+/* `excerpt` has to stay open until the load. A cast needs the ids that it would lose. */
+static int open_object(struct kernel *kernel, int *excerpt, struct error *error)
+{
+	bool casts = kernel->options.lsm &&
+		     btf__find_by_name_kind(kernel->btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+	AUTO_FREE char *path = NULL;
+	LIBBPF_OPTS(bpf_object_open_opts, options);
+	int code;
+
+	if (!casts) {
+		*excerpt = memfd_create("types", MFD_CLOEXEC);
+		if (*excerpt < 0)
+			return fail_errno(error, "cannot make a file for the kernel's types");
+		options.btf_custom_path = path = format_text("/proc/self/fd/%d", *excerpt);
+	}
+	kernel->skeleton = pinfold_bpf__open_opts(&options);
+	if (!kernel->skeleton)
+		return fail_errno(error, "cannot open the BPF programs");
+	kernel->skeleton->rodata->can_cast = casts;
+	code = casts ? 0
+		     : types_write_excerpt(kernel->btf, bpf_object__btf(kernel->skeleton->obj),
+					   *excerpt);
+	return code < 0 ? fail_code(error, code, "cannot copy the kernel's types") : 0;
+}
+
 static int load(struct kernel *kernel, struct error *error)
 {
 	const struct kernel_options *options = &kernel->options;
+	AUTO_CLOSE int excerpt = -1;
 	int code = 0;
 
 	kernel->btf = kernel->btf ?: btf__load_vmlinux_btf();
@@ -194,16 +221,9 @@ static int load(struct kernel *kernel, struct error *error)
 	if (code == 0 && options->collector == COLLECTOR_FEXIT)
 		code = check_loadable(kernel, BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT,
 				      "security_file_open", error);
+	code = code ?: open_object(kernel, &excerpt, error) ?: select_programs(kernel, error);
 	if (code < 0)
 		return code;
-	kernel->skeleton = pinfold_bpf__open();
-	if (!kernel->skeleton)
-		return fail_errno(error, "cannot open the BPF programs");
-	code = select_programs(kernel, error);
-	if (code < 0)
-		return code;
-	/* libbpf reads a copy of its own, for which these megabytes serve again. */
-	btf__free(TAKE(kernel->btf));
 	set_sizes(kernel);
 	code = options->host_wide ? pins_reuse_maps(kernel, error) : 0;
 	return code < 0

@@ -61,10 +61,27 @@ static char *link_target(const char *path, pid_t self)
 	return length > 0 ? must(strndup(target, (size_t)length)) : NULL;
 }
 
+static bool remembering;
+static char *remembered; /* the last result, in which no name is a symlink */
+
 static void replace(char **text, char *with)
 {
 	free(*text);
 	*text = with;
+}
+
+bool path_start_remembering(void)
+{
+	bool before = remembering;
+
+	remembering = true;
+	return before;
+}
+
+void path_stop_remembering(const bool *before)
+{
+	remembering = *before;
+	replace(&remembered, NULL);
 }
 
 char *path_resolve(const char *path, const struct resolving *how)
@@ -84,7 +101,8 @@ char *path_resolve(const char *path, const struct resolving *how)
 			continue;
 		next = strcmp(name, "..") ? path_join(done, name) : path_parent(done);
 		missing = missing && strcmp(name, "..") != 0;
-		if (!missing && (rest || !how->keep_last)) {
+		if (!missing && (rest || !how->keep_last) &&
+		    !(remembered && path_within(remembered, next))) {
 			target = link_target(next, how->self);
 			missing = !target && errno == ENOENT;
 		}
@@ -101,5 +119,7 @@ char *path_resolve(const char *path, const struct resolving *how)
 		replace(&pending, rest ? format_text("%s/%s", target, rest) : TAKE(target));
 		rest = pending;
 	}
+	if (remembering && !how->keep_last)
+		replace(&remembered, copy_text(done));
 	return TAKE(done);
 }

@@ -29,3 +29,13 @@ struct resolving {
  * stand for themselves. NULL if the symlinks loop.
  */
 char *path_resolve(const char *path, const struct resolving *how);
+
+/*
+ * Until the end of the block, path_resolve() does not look again at the names that a path shares
+ * with the one before. It is for going through a list, while changing no file.
+ */
+#define REMEMBER_PATHS()                                                                           \
+	__attribute__((cleanup(path_stop_remembering), unused)) bool remembering_ =                \
+		path_start_remembering()
+bool path_start_remembering(void);
+void path_stop_remembering(const bool *before);

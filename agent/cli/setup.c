@@ -61,8 +61,6 @@ static int reach_agent(struct setup *setup)
 	struct terms *terms = &setup->terms;
 	bool asked_for_rootless = options->highest == LEVEL_ROOTLESS;
 
-	if (setup->embedded.pid)
-		return 0;
 	if (options->highest < terms->config.min_level)
 		return fail(&setup->error, -EPERM, "this host's minLevel is %s",
 			    level_names[terms->config.min_level]);
@@ -84,59 +82,73 @@ static int reach_agent(struct setup *setup)
 	return 0;
 }
 
+static int greet(struct setup *setup, bool launching)
+{
+	size_t cells =
+		setup->rules.automaton.cells.count + setup->watched.both.automaton.cells.count;
+	int code = message_send(setup->agent,
+				json_pack("{ss ss ss so sI sb sb}", "request", "hello", "highest",
+					  level_names[setup->options.highest], "lowest",
+					  level_names[setup->options.lowest], "limits",
+					  limits_to_json(setup->announced), "cells",
+					  (json_int_t)cells, "watches",
+					  watched_in_use(&setup->watched), "launching", launching),
+				-1);
+
+	setup->greeted = code == 0;
+	return code < 0 ? message_await(setup->agent, code, NULL, &setup->error) : 0;
+}
+
+static const struct policy *baseline_of(const struct setup *setup)
+{
+	return setup->terms.config.baseline_json ? &setup->terms.config.baseline : NULL;
+}
+
 /* The proofs and the agent's start go on beside the compiler. */
 static int look_ahead(struct setup *setup)
 {
-	plan_look_ahead(&setup->plan, &setup->policy, &setup->context,
-			setup->options.highest == LEVEL_ROOTLESS ||
-				(geteuid() != 0 && setup->terms.daemon < 0));
-	return reach_agent(setup);
+	bool rootless = setup->options.highest == LEVEL_ROOTLESS ||
+			(geteuid() != 0 && setup->terms.daemon < 0);
+	int code;
+
+	plan_look_ahead(&setup->plan, &setup->policy, &setup->context, rootless);
+	code = reach_agent(setup);
+	/* An agent that is to load programs for this one run has to know the compiled rules. */
+	if (code < 0 || (setup->embedded.pid && !rootless))
+		return code;
+	layers_foresee_limits(setup->announced, &setup->policy, baseline_of(setup),
+			      &setup->context);
+	return greet(setup, true);
 }
 
 int setup_compile(struct setup *setup, enum purpose purpose)
 {
-	const struct config *host = &setup->terms.config;
 	int code = terms_find(&setup->terms, &setup->context, &setup->error);
 
 	if (code == 0 && purpose == FOR_LAUNCHING)
 		code = look_ahead(setup);
 	setup->policy_hash = policy_hash(&setup->policy);
-	/* The wide policy that is enforced in its place names no cache. */
-	if (code == 0 && purpose == FOR_LAUNCHING && policy_observes(&setup->policy))
+	/* Before an observed policy gives way to the wide one, which names no cache. */
+	if (code == 0 && purpose == FOR_LAUNCHING)
 		caches_create(&setup->policy, &setup->context);
 	if (code == 0)
-		code = resolve_layers(&setup->rules,
-				      purpose == FOR_EXPLAINING ? NULL : &setup->watched,
-				      &setup->policy, host->baseline_json ? &host->baseline : NULL,
-				      &setup->context, &setup->error);
+		code = resolve_layers(
+			&setup->rules, purpose == FOR_EXPLAINING ? NULL : &setup->watched,
+			&setup->policy, baseline_of(setup), &setup->context, &setup->error);
 	if (code == 0)
-		code = resolve_askable(&setup->askable, &setup->policy,
-				       host->baseline_json ? &host->baseline : NULL,
+		code = resolve_askable(&setup->askable, &setup->policy, baseline_of(setup),
 				       &setup->context, &setup->error);
 	if (code < 0)
 		return code;
 	if (purpose == FOR_LAUNCHING) {
 		if (setup->watched.observes)
 			resolve_streams(&setup->watched.observed, &setup->context);
-		caches_create(&setup->policy, &setup->context);
 		resolve_streams(&setup->rules, &setup->context);
 		environment_share_jobserver(&setup->policy, &setup->context, &setup->rules);
 	}
 	code = rules_compile(&setup->rules, &setup->error)
 		       ?: watched_compile(&setup->watched, &setup->error);
 	return code < 0 ? fail_within(&setup->error, code, "%s", setup->policy.id) : 0;
-}
-
-static json_t *hello(const struct setup *setup)
-{
-	size_t cells =
-		setup->rules.automaton.cells.count + setup->watched.both.automaton.cells.count;
-
-	return json_pack("{ss ss ss so sI sb}", "request", "hello", "highest",
-			 level_names[setup->options.highest], "lowest",
-			 level_names[setup->options.lowest], "limits",
-			 limits_to_json(setup->rules.limits), "cells", (json_int_t)cells, "watches",
-			 watched_in_use(&setup->watched));
 }
 
 static const char *why_not(const json_t *proofs, enum level level)
@@ -150,15 +162,26 @@ static const char *why_not(const json_t *proofs, enum level level)
 	return "the agent runs at a lower one";
 }
 
+static int await_greeting(struct setup *setup)
+{
+	if (!setup->greeted) {
+		memcpy(setup->announced, setup->rules.limits, sizeof(setup->announced));
+		if (terms_find(&setup->terms, &setup->context, &setup->error) < 0 ||
+		    (!setup->embedded.pid && reach_agent(setup) < 0) || greet(setup, false) < 0)
+			return -EIO;
+	}
+	if (memcmp(setup->announced, setup->rules.limits, sizeof(setup->announced)) != 0)
+		return fail(&setup->error, -EPROTO, "the agent was not told the policy's limits");
+	return message_await(setup->agent, 0, &setup->greeting, &setup->error);
+}
+
 int setup_find_level(struct setup *setup)
 {
 	const struct run_options *options = &setup->options;
 	const json_t *proofs;
 	int level;
 
-	if (terms_find(&setup->terms, &setup->context, &setup->error) < 0 ||
-	    reach_agent(setup) < 0 ||
-	    message_call(setup->agent, hello(setup), -1, &setup->greeting, &setup->error) < 0)
+	if (await_greeting(setup) < 0)
 		return -EIO;
 	level = find_name(level_names, LEVEL_COUNT, json_get_text(setup->greeting, "level"));
 	proofs = json_object_get(setup->greeting, "proofs");

@@ -16,8 +16,10 @@ struct setup {
 	json_t *policy_hash; /* of the policy as it was written */
 	struct terms terms;
 	struct embedded_agent embedded;
-	int agent;	  /* the connection to that one or to the daemon, once there is a level */
-	json_t *greeting; /* the agent's: its level and its proofs */
+	int agent;    /* the connection to that one or to the daemon, once there is a level */
+	bool greeted; /* its reply is on the way */
+	int64_t announced[LIMIT_COUNT]; /* the limits that it was greeted with */
+	json_t *greeting;		/* the agent's: its level and its proofs */
 	struct plan plan;
 	json_t *report; /* the agent's, once the sandbox is gone */
 	bool ran;	/* whether the command had started by then */

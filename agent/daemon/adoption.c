@@ -60,7 +60,7 @@ static void adopt(struct agent *agent, const char *file, const char *mount)
 	struct session *session;
 	struct error error;
 
-	/* Anything else is the cgroup of a proof. */
+	/* Anything else is the cgroup of a proof, or of a wait before an admission. */
 	if (!json_get_text(json_object_get(note, "creation"), "id")) {
 		rundir_end_abandoned(&agent->rundir, file);
 		json_decref(note);

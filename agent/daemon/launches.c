@@ -1,6 +1,7 @@
 /* Creates a sandbox for `run`, and admits its first process. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/pidfd.h>
 
@@ -147,6 +148,20 @@ int session_create(struct requester *client, struct request *request)
 	client->session = session;
 	client->stage = STAGE_SANDBOX;
 	return 0;
+}
+
+/* The wait passes while the client compiles its policy. If this fails, the admission has it. */
+void session_prepare_admission(const struct requester *client)
+{
+	AUTO_FREE char *name = format_text("wait-%08x", randombytes_random());
+	json_auto_t *note = json_object();
+	struct cgroup empty = { 0 };
+	struct error ignored;
+
+	if (agent_make_cgroup(client->agent, &client->placement, name, note, &empty, &ignored) < 0)
+		return;
+	cgroup_prepare_admission(&empty, client->peer.pid);
+	agent_remove_cgroup(client->agent, name, &empty, &(struct rules){ 0 });
 }
 
 static pid_t pid_of(int pidfd)

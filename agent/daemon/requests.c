@@ -94,7 +94,11 @@ static int greet(struct requester *client, struct request *request)
 			       json_pack("{ss so sO}", "level", level_names[agent->level],
 					 "cgroupLimits", limits_to_json(in_cgroups), "proofs",
 					 agent->proofs));
-	return 0;
+	if (!agent->kernel || !json_get_bool(request->body, "launching"))
+		return 0;
+	client_reply(client, json_incref(request->reply));
+	session_prepare_admission(client);
+	return REQUEST_REPLIED;
 }
 
 /* A listing has to fit in one message, however long the commands are. */

@@ -73,6 +73,7 @@ int session_log_created(struct session *session, struct error *error);
 
 /* launches.c: the requests of `run`. */
 int session_create(struct requester *client, struct request *request);
+void session_prepare_admission(const struct requester *client);
 int session_admit(struct requester *client, struct request *request);
 int session_resume(struct requester *client, struct request *request);
 

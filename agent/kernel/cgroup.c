@@ -100,6 +100,11 @@ int cgroup_admit(const struct cgroup *cgroup, pid_t pid)
 	return write_setting(cgroup->fd, "cgroup.procs", "%d", pid);
 }
 
+void cgroup_prepare_admission(const struct cgroup *empty, pid_t other)
+{
+	write_setting(empty->fd, "cgroup.threads", "%d", other);
+}
+
 pid_t cgroup_fork(const struct cgroup *cgroup)
 {
 	struct clone_args args = { .flags = CLONE_INTO_CGROUP,

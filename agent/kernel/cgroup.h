@@ -25,6 +25,13 @@ void cgroup_close(struct cgroup *cgroup);
 
 int cgroup_admit(const struct cgroup *cgroup, pid_t pid);
 
+/*
+ * After a quiet spell, moving another process waits for an RCU grace period, which takes several
+ * ticks; the moves that soon follow do not wait. This has that wait and moves nothing, since the
+ * kernel takes its lock before it refuses to move a single thread into a new domain, as `empty` is.
+ */
+void cgroup_prepare_admission(const struct cgroup *empty, pid_t other);
+
 /* Like fork(), with the child born in the cgroup. */
 pid_t cgroup_fork(const struct cgroup *cgroup);
 

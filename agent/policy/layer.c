@@ -235,14 +235,18 @@ static void intersect_domains(struct rules *both, const struct rules *own,
 			rules_add_domain(both, *rule);
 }
 
+int64_t lower_limit(int64_t a, int64_t b)
+{
+	return MIN(a ?: b, b ?: a);
+}
+
 void rules_intersect(struct rules *both, const struct rules *own, const struct rules *baseline)
 {
 	intersect_paths(both, own, baseline);
 	intersect_addresses(both, own, baseline);
 	intersect_domains(both, own, baseline);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		both->limits[limit] = MIN(own->limits[limit] ?: baseline->limits[limit],
-					  baseline->limits[limit] ?: own->limits[limit]);
+		both->limits[limit] = lower_limit(own->limits[limit], baseline->limits[limit]);
 }
 
 /* These say who the tool is and what it is given, and refuse nothing that could be recorded. */

@@ -23,3 +23,6 @@ void rules_intersect(struct rules *both, const struct rules *own, const struct r
 /* Makes the policy allow all that it could refuse, which is how one in `observe` mode is enforced.
  */
 void policy_widen(struct policy *policy);
+
+/* 0 stands for no limit. */
+int64_t lower_limit(int64_t a, int64_t b);

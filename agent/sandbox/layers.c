@@ -52,6 +52,22 @@ int resolve_layers(struct rules *rules, struct watched *watched, struct policy *
 		       ?: put_under_layers(rules, baseline, context, error);
 }
 
+void layers_foresee_limits(int64_t limits[LIMIT_COUNT], const struct policy *policy,
+			   const struct policy *baseline, const struct context *context)
+{
+	const struct policy *layers[] = { policy_observes(policy) ? NULL : policy, context->ceiling,
+					  baseline };
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		limits[limit] = 0;
+		for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
+			if (layers[i])
+				limits[limit] = lower_limit(
+					limits[limit],
+					policy_number(layers[i], limit_table[limit].key));
+	}
+}
+
 static bool is_from_escalation(const struct path_rule *rule, const struct policy *policy)
 {
 	vec_each(entry, &policy->values[KEY_ESCALATION_PATHS])

@@ -14,6 +14,10 @@ int resolve_layers(struct rules *rules, struct watched *watched, struct policy *
 		   const struct policy *baseline, const struct context *context,
 		   struct error *error);
 
+/* The limits that resolve_layers() will give a launch, known before any path is looked at. */
+void layers_foresee_limits(int64_t limits[LIMIT_COUNT], const struct policy *policy,
+			   const struct policy *baseline, const struct context *context);
+
 /* Compiles the policy's `escalation`, less what its denials and the baseline refuse. */
 int resolve_askable(struct askable *askable, const struct policy *policy,
 		    const struct policy *baseline, const struct context *context,

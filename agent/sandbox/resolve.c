@@ -308,6 +308,7 @@ int resolve_policy(struct rules *rules, const struct policy *policy, const struc
 		[KEY_ALLOWED_EXECUTABLES] = RUNNABLE,
 		[KEY_DENIED_EXECUTABLES] = PATH_DENY_EXEC,
 	};
+	REMEMBER_PATHS();
 	int code;
 
 	for (enum key key = 0; key < KEY_COUNT; key++) {

@@ -48,12 +48,16 @@ static void resolves_as_the_kernel_would(void **state)
 	put_file("a/b/file", "");
 	assert_false(symlink("a/b", "link") || symlink(link, "chain") ||
 		     symlink("nowhere", "dangling") || symlink("loop", "loop"));
-	each(row, rows)
+	/* No path's result depends on the one that is remembered. */
+	each(before, rows) each(row, rows)
 	{
-		AUTO_FREE char *path = path_join(*state, row->path);
+		AUTO_FREE char *path = path_join(*state, row->path),
+			       *earlier = path_join(*state, before->path);
 		AUTO_FREE char *expected = row->resolved ? path_join(*state, row->resolved) : NULL;
 		AUTO_STRINGS strings links = { 0 };
+		REMEMBER_PATHS();
 
+		free(path_resolve(earlier, &(struct resolving){ before->keep_last }));
 		check_text(
 			path_resolve(path, &(struct resolving){ row->keep_last, .links = &links }),
 			expected);
@@ -61,6 +65,20 @@ static void resolves_as_the_kernel_would(void **state)
 	}
 	check_text(path_resolve("/../..", NULL), "/");
 	assert_int_equal(open_without_symlinks("link/file", O_RDONLY, 0), -ELOOP);
+}
+
+static void a_remembered_path_is_forgotten_with_its_block(void **state)
+{
+	AUTO_FREE char *path = path_join(*state, "name"), *target = path_join(*state, "target");
+
+	{
+		REMEMBER_PATHS();
+
+		check_text(path_resolve(path, NULL), path);
+	}
+	check_text(path_resolve(path, NULL), path);
+	assert_int_equal(symlink("target", "name"), 0);
+	check_text(path_resolve(path, NULL), target);
 }
 
 static void reading_is_bounded_and_never_waits(void **state)
@@ -122,6 +140,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(path_arithmetic),
 		scratch_test(resolves_as_the_kernel_would),
+		scratch_test(a_remembered_path_is_forgotten_with_its_block),
 		scratch_test(reading_is_bounded_and_never_waits),
 		scratch_test(removes_a_tree_deeper_than_any_path_or_descriptor_table),
 		scratch_test(removes_locked_directories_but_not_what_links_lead_to),

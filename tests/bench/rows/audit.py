@@ -79,7 +79,7 @@ def readers(lab: Lab, caller: Caller, logs: dict[int, Path]) -> list[Figure]:
             Entrant(caller, audit(lab, log, words), f"{count:,}:")
             for count, log in logs.items()
         )
-        race(lab, [small, large], 1, warm=False)
+        race(lab, [small, large], lab.scaled(ROUNDS), warm=False)
         work = f"records, `audit {words.split()[0]}`"
         figures.append(growth(work, small.time, large.time))
         figures.append(growth(f"{work}, memory", small.memory, large.memory))

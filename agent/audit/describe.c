@@ -157,8 +157,11 @@ static void put_subject(struct buffer *text, const json_t *record)
 	else if (type_of(record) == RECORD_EVENTS_LOST)
 		put_number(text, " events: ", record_count(record), "");
 	else if (json_get_text(record, "policy") &&
-		 (type_of(record) == RECORD_SANDBOX_CREATED || !json_object_get(record, "sandbox")))
+		 (type_of(record) == RECORD_SANDBOX_CREATED ||
+		  type_of(record) == RECORD_POLICY_CHANGED || !json_object_get(record, "sandbox")))
 		BUFFER_ADD(text, " policy ", json_get_text(record, "policy"));
+	else if (type_of(record) == RECORD_POLICY_CHANGED)
+		BUFFER_ADD(text, " reloaded ", json_get_text(record, "config") ?: "with no config");
 	if (json_object_get(record, "status")) {
 		put_number(text, " status ", json_get_integer(record, "status"), "");
 		put_number(text, " after ",

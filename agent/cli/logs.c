@@ -33,9 +33,13 @@ static void add_log(struct reading *reading, const char *path)
 static int add_own_log(struct reading *reading)
 {
 	AUTO_FREE char *own = place_log();
-	bool missing = access(own, F_OK) < 0 && errno == ENOENT;
+	bool missing = access(own, F_OK) < 0 && errno == ENOENT,
+	     chosen = getenv("PINFOLD_STATE_DIR");
 
-	if (missing && (getenv("PINFOLD_STATE_DIR") || access(HOST_LOG_DIR, R_OK | X_OK) < 0))
+	if (!missing && !chosen && geteuid() && access(HOST_LOG_DIR, F_OK) == 0)
+		complain(0,
+			 "this is your own log; runs under sudo or an agent are in " HOST_LOG_DIR);
+	if (missing && (chosen || access(HOST_LOG_DIR, R_OK | X_OK) < 0))
 		return complain(0, "there is no log at %s yet%s", own,
 				geteuid() ? "; runs under sudo or an agent are in root's" : "");
 	add_log(reading, missing ? HOST_LOG_DIR : own);

@@ -10,6 +10,9 @@ const char *const level_names[LEVEL_COUNT] = { "rootless", "trace", "lsm" };
 
 #define USE_LSM "run as root on a kernel with bpf in its lsm= list"
 #define USE_ROOT "run as root"
+#define USE_CONTROLLER                                                                             \
+	USE_ROOT                                                                                   \
+		", or in a delegated cgroup, beneath a cgroup.subtree_control that has the controller"
 #define USE_NAMESPACES "run as root, or allow user namespaces"
 
 const struct gap_info gap_table[GAP_COUNT] = {
@@ -44,13 +47,13 @@ const struct gap_info gap_table[GAP_COUNT] = {
 			       "the loader can run what is in the library directories; it or a memfd can run any readable program if there is no allow list or no mount namespace",
 			       USE_LSM, LEVEL_TRACE, false },
 	[GAP_CPU] = { "cpu", "No cgroup has the cpu controller", "CPU use is not limited",
-		      USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+		      USE_CONTROLLER, LEVEL_LSM, true },
 	[GAP_MEMORY] = { "memory", "No cgroup has the memory controller, or swap cannot be limited",
 			 "the limit holds for each process's data alone, through RLIMIT_DATA",
-			 USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+			 USE_CONTROLLER, LEVEL_LSM, true },
 	[GAP_PROCESSES] = { "processes", "No cgroup has the pids controller",
 			    "RLIMIT_NPROC stands in, which counts all of the user's tasks and does not bind root",
-			    USE_ROOT ", or in a delegated cgroup", LEVEL_LSM, true },
+			    USE_CONTROLLER, LEVEL_LSM, true },
 	[GAP_DISK] = { "disk", "The policy has maxDiskUsage or maxFileCount",
 		       "each file's size is limited, through RLIMIT_FSIZE, but neither their sum nor their number",
 		       USE_LSM, LEVEL_TRACE, true },

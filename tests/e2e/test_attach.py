@@ -193,6 +193,8 @@ def test_reload_swaps_a_policy_or_keeps_the_old(daemon, servers):
             daemon.process.send_signal(signal.SIGHUP)
             change = daemon.await_record("policy_changed", sandbox=sandbox)
             assert change["policyHash"] != change["previousHash"]
+            shown = daemon.pinfold("audit", "query", "--type", "policy_changed").stdout
+            assert f"policy {change['policy']}" in shown and "reloaded /" in shown
             assert verdicts() == [False, True, not LSM]
 
 

@@ -7,11 +7,13 @@ import os
 import re
 import signal
 import socket
+import subprocess
 
 import pytest
 
 import host
 from harness import Site, read_records
+from namespaces import Namespaces
 from processes import roles_of
 
 pytestmark = pytest.mark.embedded
@@ -173,3 +175,24 @@ def test_query_that_matches_nothing(history, filters):
 def test_bad_query(history, filters):
     result = history.pinfold("audit", "query", *filters.split())
     assert (result.status, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+
+
+def test_a_user_is_told_of_the_hosts_log_beside_their_own(user_site):
+    del user_site.env["PINFOLD_STATE_DIR"]
+    assert user_site.run("true").status == 0
+    as_user = ["setpriv", f"--reuid={user_site.uid}", host.PINFOLD, "audit", "query"]
+    with Namespaces("mount -t tmpfs logs /var/log") as private:
+
+        def query():
+            result = subprocess.run(
+                [*private.enter, *as_user],
+                env=user_site.env,
+                capture_output=True,
+                text=True,
+            )
+            assert "sandbox_created" in result.stdout, result.stderr
+            return result.stderr
+
+        assert query() == ""
+        private.view("/var/log/pinfold").mkdir(0o700)
+        assert "are in /var/log/pinfold" in query()

@@ -28,6 +28,16 @@
 		BPF_CORE_READ(source_, __VA_ARGS__);                                               \
 	})
 
+/*
+ * Keeps the reads on its two sides in order, as x86 does by itself. An exchange is the only barrier
+ * that BPF has, and it is made on a word of the caller's own, since the stack has none to spare.
+ */
+#ifdef __TARGET_ARCH_x86
+#define ORDER_READS(word) barrier()
+#else
+#define ORDER_READS(word) __sync_lock_test_and_set(&(word), word)
+#endif
+
 /* The agent sets the sizes that are given as 1. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

@@ -167,13 +167,16 @@ static __always_inline int walk_dentry(__u32 first_cell, struct walk *walk, __u6
 	}
 	/* A rename could give half of each name, and so one that no restriction matches. */
 	guarded = walk->guard;
-	if (guarded)
+	if (guarded) {
 		sequence = READ(dentry, d_seq.seqcount.sequence);
+		ORDER_READS(walk->state);
+	}
 	if (walk_name(first_cell, walk, (__u64)READ(dentry, d_name.name), READ(dentry, d_name.len)))
 		return -EINVAL;
-	if (guarded && (sequence & 1 || sequence != READ(dentry, d_seq.seqcount.sequence)))
-		return -EAGAIN;
-	return 0;
+	if (!guarded)
+		return 0;
+	ORDER_READS(walk->state);
+	return sequence & 1 || sequence != READ(dentry, d_seq.seqcount.sequence) ? -EAGAIN : 0;
 }
 
 /*
@@ -272,6 +275,7 @@ __noinline int walk_place(__u32 first_cell, struct place *place, struct walk *wa
 	climbing.leaf = *place;
 	start_pass(&climbing);
 	bpf_loop(MAX_TURNS, next_turn, &climbing, 0);
+	ORDER_READS(climbing.first_cell);
 	/* A mount that has been detached, also during the walk, has no place in any tree. */
 	if (!READ(real_mount(climbing.leaf.mount), mnt_ns))
 		return -ENOENT;

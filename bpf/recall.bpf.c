@@ -73,7 +73,7 @@ static __always_inline bool copy_name(struct name_copy *copy, const struct dentr
 	const char *name;
 	__u64 length;
 
-	barrier();
+	ORDER_READS(copy->length);
 	name = dentry->d_name.name;
 	length = dentry->d_name.len;
 	*changed |= replace(&copy->length, length) | replace(&copy->words[0], word_at(name));
@@ -82,7 +82,7 @@ static __always_inline bool copy_name(struct name_copy *copy, const struct dentr
 			return false;
 		*changed |= copy_long_name(copy, (__u64)name);
 	}
-	barrier();
+	ORDER_READS(copy->length);
 	return (sequence & ~1u) == dentry->d_seq.seqcount.sequence;
 }
 
@@ -179,7 +179,7 @@ __noinline int recall_in_layer(__u64 address, __u32 first_cell, __u64 stamp)
 	if (!known || __sync_val_compare_and_swap(&known->busy, 0, 1))
 		return false;
 	walked = walk_file(known, file, first_cell, stamp, &walk);
-	barrier();
+	ORDER_READS(known->stamp);
 	known->busy = 0;
 	/* A mount that has been detached has no place in any tree. */
 	if (!walked || !word_at(namespace))

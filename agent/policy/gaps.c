@@ -12,7 +12,7 @@ const char *const level_names[LEVEL_COUNT] = { "rootless", "trace", "lsm" };
 #define USE_ROOT "run as root"
 #define USE_CONTROLLER                                                                             \
 	USE_ROOT                                                                                   \
-		", or in a delegated cgroup, beneath a cgroup.subtree_control that has the controller"
+	", or in a delegated cgroup, beneath a cgroup.subtree_control that has the controller"
 #define USE_NAMESPACES "run as root, or allow user namespaces"
 
 const struct gap_info gap_table[GAP_COUNT] = {

@@ -11,7 +11,8 @@
 static json_t *describe(const struct stage *stage, enum side to)
 {
 	const json_t *program = json_array_get(json_object_get(stage->facts, "command"), 0);
-	json_t *move = JSON_MEMBERS(stage->facts, "uid", "workspace", "workspaceHex", "changes");
+	json_t *move = JSON_MEMBERS(stage->facts, "policy", "labels", "uid", "workspace",
+				    "workspaceHex", "changes");
 
 	json_object_update_new(move, json_pack("{ss ss sb ss}", "request", "changes", "id",
 					       stage->id, "undo", to == BEFORE, "tool",

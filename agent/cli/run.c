@@ -80,9 +80,9 @@ int run_prepare(struct setup *setup, int *events)
 	if (setup->options.events &&
 	    open_output(setup, "--events", setup->options.events, events) < 0)
 		return -EPERM;
-	return setup->plan.staged
-		       ? staging_begin(&setup->plan, setup->options.operands, &setup->error)
-		       : 0;
+	return setup->plan.staged ? staging_begin(&setup->plan, setup->options.operands,
+						  setup->options.labels, &setup->error)
+				  : 0;
 }
 
 int run_launch(struct setup *setup, struct launch *launch)

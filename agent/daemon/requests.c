@@ -244,7 +244,7 @@ static int log_move(struct requester *client, struct request *request)
 	if (!is_move(client, body))
 		return fail(&request->error, -EINVAL, "malformed request about staged changes");
 	common = json_pack("{sO}", "sandbox", json_object_get(body, "id"));
-	json_object_update_new(common, JSON_MEMBERS(body, "uid", "tool"));
+	json_object_update_new(common, JSON_MEMBERS(body, "policy", "labels", "uid", "tool"));
 	record = record_new(json_get_bool(body, "undo") ? RECORD_CHANGES_UNDO
 							: RECORD_CHANGES_COMMIT,
 			    common, 0);

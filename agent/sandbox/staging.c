@@ -63,8 +63,10 @@ static int choose_trees(const struct plan *plan, strings *trees, struct error *e
 	return check_mounts(trees, error);
 }
 
-static json_t *describe(const struct context *context, char *const *command, const strings *trees)
+static json_t *describe(const struct plan *plan, char *const *command, const json_t *labels,
+			const strings *trees)
 {
+	const struct context *context = plan->context;
 	json_t *words = json_array(), *list = json_array(), *facts;
 
 	struct timespec now;
@@ -83,12 +85,14 @@ static json_t *describe(const struct context *context, char *const *command, con
 			  "trees", list, "caller", (json_int_t)context->caller.uid, "uid",
 			  (json_int_t)context->user.uid, "gid", (json_int_t)context->user.gid,
 			  "user", context->user.name ? json_text(context->user.name) : NULL);
+	json_object_update_new(facts, json_pack("{so sO}", "policy", json_text(plan->policy->id),
+						"labels", labels));
 	json_set_bytes(facts, "workspace", context->workspace ?: context->directory);
 	return facts;
 }
 
-static int create(struct plan *plan, char *const *command, const strings *trees,
-		  struct error *error)
+static int create(struct plan *plan, char *const *command, const json_t *labels,
+		  const strings *trees, struct error *error)
 {
 	AUTO_CLOSE int lock = stages_lock(true, error);
 	struct error ignored;
@@ -97,7 +101,7 @@ static int create(struct plan *plan, char *const *command, const strings *trees,
 		return lock;
 	plan->stage = zalloc(sizeof(*plan->stage));
 	plan->stage->own.dir = -1;
-	if (stage_create(plan->stage, plan->context->id, describe(plan->context, command, trees),
+	if (stage_create(plan->stage, plan->context->id, describe(plan, command, labels, trees),
 			 error) == 0 &&
 	    stage_prepare(plan->stage, plan->rules, !plan->namespaces.user, error) == 0)
 		return 0;
@@ -105,10 +109,12 @@ static int create(struct plan *plan, char *const *command, const strings *trees,
 	return -EIO;
 }
 
-int staging_begin(struct plan *plan, char *const *command, struct error *error)
+int staging_begin(struct plan *plan, char *const *command, const json_t *labels,
+		  struct error *error)
 {
 	AUTO_STRINGS strings trees = { 0 };
-	int code = choose_trees(plan, &trees, error) ?: create(plan, command, &trees, error);
+	int code =
+		choose_trees(plan, &trees, error) ?: create(plan, command, labels, &trees, error);
 
 	return code < 0 ? fail_within(error, code, "--stage") : 0;
 }

@@ -5,7 +5,8 @@
 #include "stage/store.h"
 
 /* Creates plan->stage, or fails if any of the tool's writes could not be held. */
-int staging_begin(struct plan *plan, char *const *command, struct error *error);
+int staging_begin(struct plan *plan, char *const *command, const json_t *labels,
+		  struct error *error);
 
 /* In the child's new mount namespace, before anything else is mounted. */
 int staging_mount(const struct plan *plan, struct error *error);

@@ -267,7 +267,7 @@ def outcomes(log):
 
 
 def test_commit_and_undo_are_logged(site):
-    run = stage(site, "echo new > added; rm deleted")
+    run = stage(site, "echo new > added; rm deleted", "--label", "task=tidy")
     run.assert_refuses("undo", "its state")
     run.must("commit")
     run.must("undo", "--force")
@@ -282,6 +282,8 @@ def test_commit_and_undo_are_logged(site):
             "sandbox": run.id,
             "uid": site.uid,
             "tool": "sh",
+            "policy": run.result.of_type("sandbox_created")[0]["policy"],
+            "labels": {"task": "tidy"},
             "workspace": str(site.ws),
             "changes": {"added": 1, "deleted": 1},
             "force": record["type"] == "changes_undo",

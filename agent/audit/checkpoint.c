@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/places.h"
+#include "base/text.h"
 
 static bool from_hex(unsigned char *bytes, size_t size, const char *hex)
 {
@@ -20,7 +21,7 @@ static bool from_hex(unsigned char *bytes, size_t size, const char *hex)
 
 bool is_public_key(const char *text)
 {
-	return strlen(text) == KEY_HEX && strspn(text, "0123456789abcdef") == KEY_HEX;
+	return is_hex(text, KEY_HEX);
 }
 
 static int make_key(const char *path)

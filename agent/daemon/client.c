@@ -43,22 +43,6 @@ static json_t *refusal(const struct error *error)
 	return json_pack("{so}", "error", json_text(error->text));
 }
 
-/* Parts of a request go into records, notes and replies, which have to stay readable. */
-// NOLINTNEXTLINE(misc-no-recursion)
-static bool nests_within(json_t *value, int depth)
-{
-	bool within = depth > 0;
-	const char *key;
-	json_t *member;
-	size_t index;
-
-	json_array_foreach(value, index, member)
-		within = within && nests_within(member, depth - 1);
-	json_object_foreach(value, key, member)
-		within = within && nests_within(member, depth - 1);
-	return within;
-}
-
 static void on_request(void *owner)
 {
 	struct requester *client = owner;
@@ -76,7 +60,8 @@ static void on_request(void *owner)
 	}
 	doubts_forget();
 	request.reply = json_object();
-	code = nests_within(request.body, REQUEST_DEPTH)
+	/* Parts of a request go into records, notes and replies, which have to stay readable. */
+	code = json_nests_at_most(request.body, REQUEST_DEPTH)
 		       ? request_dispatch(client, &request)
 		       : fail(&request.error, -E2BIG, "a request can nest %d deep", REQUEST_DEPTH);
 	if (code != REQUEST_REPLIED)
@@ -180,4 +165,20 @@ void clients_show(struct agent *agent, uid_t owner, const json_t *records, const
 	vec_each(client, &agent->clients)
 		if ((*client)->watches_all || (*client)->peer.uid == owner)
 			outlet_write(&(*client)->watching, records, lines);
+}
+
+int client_log(struct requester *client, json_t *record, struct error *error)
+{
+	json_auto_t *records = json_pack("[o]", record);
+	struct agent *agent = client->agent;
+	AUTO_FREE char *lines = NULL;
+	int code;
+
+	if (agent_open_log(agent, error) < 0)
+		return -EIO;
+	code = log_append(&agent->log, records, &lines);
+	clients_show(agent, client->peer.uid, records, lines);
+	return code < 0 && agent->log.settings.required
+		       ? fail_code(error, code, "cannot write the audit log %s", agent->log.path)
+		       : 0;
 }

@@ -111,11 +111,8 @@ static json_t *signature(const struct requester *client, const struct request *r
 
 static json_t *period(int64_t ms)
 {
-	AUTO_FREE char *expires = NULL;
-	struct timespec now;
+	AUTO_FREE char *expires = time_to_text(time_now() + ms * 1000);
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	expires = time_to_text(now.tv_sec * 1000000 + now.tv_nsec / 1000 + ms * 1000);
 	return json_pack("{sI ss}", "durationMs", (json_int_t)ms, "expires", expires);
 }
 

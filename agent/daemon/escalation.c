@@ -2,7 +2,6 @@
 #include "daemon/escalation.h"
 
 #include <errno.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -114,14 +113,12 @@ static json_t *ports_of(const struct askable *askable, const char *name)
 static json_t *describe(const struct session *session, json_t *subject)
 {
 	json_auto_t *record = record_new(RECORD_ESCALATION_REQUESTED, session->journal.common, 0);
-	unsigned char random[ID_BYTES];
 	char id[ID_BYTES * 2 + 1];
 	json_t *asked;
 
 	json_object_update_new(record, subject);
-	randombytes_buf(random, sizeof(random));
-	asked = json_pack("{ss ss}", "id", sodium_bin2hex(id, sizeof(id), random, sizeof(random)),
-			  "state", request_state_names[REQUEST_OPEN]);
+	asked = json_pack("{ss ss}", "id", random_hex(id, sizeof(id) - 1), "state",
+			  request_state_names[REQUEST_OPEN]);
 	json_object_update_new(asked,
 			       JSON_MEMBERS(record, "time", "host", "sandbox", "policy", "tool",
 					    "labels", "uid", "process", "operation", "target",

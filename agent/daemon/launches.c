@@ -24,9 +24,9 @@ static bool valid_creation(const struct requester *client, const json_t *body)
 	const char *id = json_get_text(body, "id");
 	AUTO_FREE char *tmpdir = json_get_bytes(body, "tmpdir");
 
-	return id && strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH &&
-	       !agent_find_id(client->agent, id) && tmpdir && ends_with(tmpdir, id) &&
-	       json_get_text(body, "policy") && json_is_object(json_object_get(body, "labels")) &&
+	return is_hex(id, ID_LENGTH) && !agent_find_id(client->agent, id) && tmpdir &&
+	       ends_with(tmpdir, id) && json_get_text(body, "policy") &&
+	       json_is_object(json_object_get(body, "labels")) &&
 	       json_is_string(json_array_get(json_object_get(body, "command"), 0)) &&
 	       json_is_integer(json_object_get(body, "uid")) &&
 	       (client->peer.uid == 0 || json_get_integer(body, "uid") == client->peer.uid);

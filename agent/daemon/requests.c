@@ -204,23 +204,6 @@ static int vouch_for_unit(struct requester *client, struct request *request)
 		       : 0;
 }
 
-/* Takes the reference to `record`. Fails if the log is required and cannot take it. */
-static int log_for(struct requester *client, json_t *record, struct error *error)
-{
-	json_auto_t *records = json_pack("[o]", record);
-	struct agent *agent = client->agent;
-	AUTO_FREE char *lines = NULL;
-	int code;
-
-	if (agent_open_log(agent, error) < 0)
-		return -EIO;
-	code = log_append(&agent->log, records, &lines);
-	clients_show(agent, client->peer.uid, records, lines);
-	return code < 0 && agent->log.settings.required
-		       ? fail_code(error, code, "cannot write the audit log %s", agent->log.path)
-		       : 0;
-}
-
 static bool is_move(const struct requester *client, const json_t *body)
 {
 	static const char *const outcomes[] = { "begun", "done", "failed" };
@@ -253,7 +236,7 @@ static int log_move(struct requester *client, struct request *request)
 	json_object_update_new(record,
 			       json_pack("{sI ss}", "requester", (json_int_t)login_uid(client),
 					 "source", "caller"));
-	return log_for(client, record, &request->error);
+	return client_log(client, record, &request->error);
 }
 
 enum access {

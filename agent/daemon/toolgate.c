@@ -23,8 +23,7 @@ static bool is_well_formed(const struct requester *client, const json_t *body)
 	json_object_foreach(json_object_get(body, "labels"), key, label)
 		if (!json_is_string(label))
 			return false;
-	return strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH &&
-	       (!same || same->owner == client->peer.uid) &&
+	return is_hex(id, ID_LENGTH) && (!same || same->owner == client->peer.uid) &&
 	       is_tool_id(json_get_text(body, "tool")) &&
 	       json_is_object(json_object_get(body, "labels")) && json_is_integer(uid) &&
 	       (!client->peer.uid || json_integer_value(uid) == client->peer.uid) &&
@@ -41,30 +40,18 @@ static int malformed(struct request *request)
 static int log_decision(struct requester *client, struct request *request, enum call_step step,
 			json_t *members)
 {
-	struct agent *agent = client->agent;
 	const json_t *body = request->body;
-	json_auto_t *owned = members, *records = NULL;
-	AUTO_FREE char *lines = NULL;
 	json_auto_t *common = json_pack("{ss}", "sandbox", json_get_text(body, "id"));
 	json_t *record;
-	int code;
 
-	if (agent_open_log(agent, &request->error) < 0)
-		return -EIO;
 	json_object_update_new(common, JSON_MEMBERS(body, "labels", "uid", "tool", "principal"));
 	record = record_new(RECORD_PERMISSION_CHECK, common, 0);
 	json_object_update_new(record,
 			       json_pack("{ss ss ss ss}", "operation", CALL_OPERATION, "target",
 					 json_get_text(body, "tool"), "step", call_step_names[step],
 					 "source", step == STEP_GATE ? "agent" : "caller"));
-	json_object_update(record, owned);
-	records = json_pack("[o]", record);
-	code = log_append(&agent->log, records, &lines);
-	clients_show(agent, client->peer.uid, records, lines);
-	return code < 0 && agent->log.settings.required
-		       ? fail_code(&request->error, code, "cannot write the audit log %s",
-				   agent->log.path)
-		       : 0;
+	json_object_update_new(record, members);
+	return client_log(client, record, &request->error);
 }
 
 int toolgate_consider(struct requester *client, struct request *request)

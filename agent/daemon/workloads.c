@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -116,13 +115,11 @@ static int confine(struct session *session, const struct candidate *candidate, s
 
 static struct session *attach(struct candidate *candidate, struct agent *agent, struct error *error)
 {
-	unsigned char random[ID_BYTES];
 	char id[ID_BYTES * 2 + 1];
 	json_t *note = json_object();
 	struct session *session;
 
-	randombytes_buf(random, sizeof(random));
-	describe(note, candidate, sodium_bin2hex(id, sizeof(id), random, sizeof(random)));
+	describe(note, candidate, random_hex(id, sizeof(id) - 1));
 	session = session_new(agent, note);
 	session->key = candidate->cgroup.id;
 	cgroup_open(&session->cgroup, candidate->cgroup.path);

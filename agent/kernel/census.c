@@ -47,7 +47,7 @@ strings cgroup_list(void)
 
 static char *path_of(int fd)
 {
-	AUTO_FREE char *link = format_text("/proc/self/fd/%d", fd);
+	AUTO_FREE char *link = descriptor_path(fd);
 	char path[PATH_MAX] = "";
 
 	return fd >= 0 && readlink(link, path, sizeof(path) - 1) > 0 ? copy_text(path) : NULL;

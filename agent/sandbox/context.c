@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "policy/privileges.h"
 
@@ -123,7 +123,6 @@ int context_init(struct context *context, const char *workspace, struct error *e
 {
 	const char *temporary = directory_variable("TMPDIR");
 	AUTO_FREE char *parent = realpath(temporary ? temporary : "/tmp", NULL);
-	unsigned char random[SANDBOX_ID_LENGTH / 2];
 	int code;
 
 	doubts_forget();
@@ -134,8 +133,7 @@ int context_init(struct context *context, const char *workspace, struct error *e
 	if (code < 0)
 		return code;
 	context->user = account_copy(&context->caller);
-	randombytes_buf(random, sizeof(random));
-	sodium_bin2hex(context->id, sizeof(context->id), random, sizeof(random));
+	random_hex(context->id, sizeof(context->id) - 1);
 	context->tmpdir =
 		format_text("%s/pinfold-%s", strcmp(parent, "/") ? parent : "", context->id);
 	context->directory = getcwd(NULL, 0);

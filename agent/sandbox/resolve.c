@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "audit/record.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
@@ -351,7 +352,7 @@ static void add_stream(struct rules *rules, int fd)
 						  [O_WRONLY] = PATH_WRITE,
 						  [O_RDWR] = PATH_READ | PATH_WRITE,
 						  [O_ACCMODE] = 0 };
-	AUTO_FREE char *link = format_text("/proc/self/fd/%d", fd);
+	AUTO_FREE char *link = descriptor_path(fd);
 	int mode = fcntl(fd, F_GETFL);
 	char path[PATH_MAX] = "";
 	struct stat status;

@@ -34,7 +34,7 @@ static int open_canonical(const char *path)
 	fd = open(path, O_PATH | O_CLOEXEC);
 	if (fd < 0)
 		return last_error();
-	link = format_text("/proc/self/fd/%d", fd);
+	link = descriptor_path(fd);
 	reached = realpath(link, NULL);
 	return reached && !strcmp(reached, path) ? take_fd(&fd) : -ELOOP;
 }

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
-#include <time.h>
 
+#include "audit/format.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
@@ -69,9 +69,6 @@ static json_t *describe(const struct plan *plan, char *const *command, const jso
 	const struct context *context = plan->context;
 	json_t *words = json_array(), *list = json_array(), *facts;
 
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
 	for (char *const *word = command; *word; word++)
 		json_array_append_new(words, json_text(*word));
 	vec_each(path, trees) {
@@ -80,9 +77,8 @@ static json_t *describe(const struct plan *plan, char *const *command, const jso
 		json_set_bytes(tree, "path", *path);
 		json_array_append_new(list, tree);
 	}
-	facts = json_pack("{sI so so sI sI sI so*}", "startedUs",
-			  (json_int_t)now.tv_sec * 1000000 + now.tv_nsec / 1000, "command", words,
-			  "trees", list, "caller", (json_int_t)context->caller.uid, "uid",
+	facts = json_pack("{sI so so sI sI sI so*}", "startedUs", (json_int_t)time_now(), "command",
+			  words, "trees", list, "caller", (json_int_t)context->caller.uid, "uid",
 			  (json_int_t)context->user.uid, "gid", (json_int_t)context->user.gid,
 			  "user", context->user.name ? json_text(context->user.name) : NULL);
 	json_object_update_new(facts, json_pack("{so sO}", "policy", json_text(plan->policy->id),

@@ -27,7 +27,20 @@ enum held {
 	HELD_FILE = 1 << 0,
 	HELD_SOCKET = 1 << 1,
 	HELD_LANDLOCK = 1 << 2,
+	HELD_UNKNOWN = 1 << 3, /* an attempt ran short of something */
 };
+
+/* Such a failure says nothing of the host, and must not turn into gaps that a preset tolerates. */
+static bool is_shortage(int code)
+{
+	return code == -ENOMEM || code == -ENOBUFS || code == -EMFILE || code == -ENFILE ||
+	       code == -EAGAIN;
+}
+
+static int outcome(bool refused, enum held what)
+{
+	return is_shortage(-errno) ? HELD_UNKNOWN : refused ? (int)what : 0;
+}
 
 static bool opens(const char *path)
 {
@@ -40,16 +53,19 @@ static bool opens(const char *path)
 static int attempt_denials(void)
 {
 	struct sockaddr_in address = { AF_INET, htons(DISCARD_PORT), { htonl(INADDR_LOOPBACK) } };
-	int held = 0, fd = socket(AF_INET, SOCK_DGRAM, 0);
 	struct landlock ruleset;
+	int held, fd;
 
-	if (opens(OPEN_FILE) && !opens(CLOSED_FILE) && errno == EACCES)
-		held |= HELD_FILE;
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 && errno == EPERM)
-		held |= HELD_SOCKET;
-	if (landlock_open(&ruleset, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-	    landlock_enforce(&ruleset) == 0 && !opens(OPEN_FILE))
-		held |= HELD_LANDLOCK;
+	errno = 0;
+	held = outcome(opens(OPEN_FILE) && !opens(CLOSED_FILE) && errno == EACCES, HELD_FILE);
+	fd = socket(AF_INET, SOCK_DGRAM, 0);
+	held |= outcome(fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 &&
+				errno == EPERM,
+			HELD_SOCKET);
+	held |= outcome(landlock_open(&ruleset, 0) == 0 &&
+				prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+				landlock_enforce(&ruleset) == 0 && !opens(OPEN_FILE),
+			HELD_LANDLOCK);
 	return held;
 }
 
@@ -83,8 +99,9 @@ static int run_proof(struct agent *agent, struct error *error)
 
 		if (child == 0)
 			_exit(attempt_denials());
-		code = child < 0 ? fail_errno(error, "cannot start a process in a cgroup")
-				 : WEXITSTATUS(wait_for(child));
+		code = child < 0 ? last_error() : wait_for(child);
+		code = code < 0 ? fail_code(error, code, "cannot start a process in a cgroup")
+				: WEXITSTATUS(code);
 	}
 	agent->proof_key = cgroup.id;
 	agent->proof_sources = 0;
@@ -108,6 +125,8 @@ static int prove(struct agent *agent, const struct kernel_options *options, agen
 		held = run_proof(agent, error);
 	if (held < 0)
 		return held;
+	if (held & HELD_UNKNOWN)
+		return fail(error, -ENOMEM, "a proof ran short of memory or descriptors");
 	if (options->lsm && !(held & HELD_FILE && agent->proof_sources & 1u << SOURCE_BPF_LSM))
 		return fail(
 			error, -ENOTSUP,
@@ -189,29 +208,30 @@ static int prepare(struct agent *agent, struct error *error)
 	return code < 0 ? code : kernel_open(&agent->kernel, error);
 }
 
-void agent_choose_level(struct agent *agent, const struct needs *needs, agent_step *loaded)
+int agent_choose_level(struct agent *agent, const struct needs *needs, agent_step *loaded,
+		       struct error *error)
 {
-	struct error error;
-	int prepared = needs->highest > LEVEL_ROOTLESS ? prepare(agent, &error) : 0;
+	int prepared = needs->highest > LEVEL_ROOTLESS ? prepare(agent, error) : 0, code = 0;
 
 	agent->proofs = json_array();
 	for (agent->level = needs->highest;
-	     agent->level > LEVEL_ROOTLESS && agent->level >= needs->lowest; agent->level--) {
-		bool proved = prepared == 0 && try_level(agent, needs, loaded, &error) == 0;
-
-		if (proved)
-			fail(&error, 0,
+	     agent->level > LEVEL_ROOTLESS && agent->level >= needs->lowest && !is_shortage(code);
+	     agent->level--) {
+		code = prepared ?: try_level(agent, needs, loaded, error);
+		if (code == 0)
+			fail(error, 0,
 			     "%sa cgroup program refused a connection, and %s reported a Landlock denial",
 			     agent->level == LEVEL_LSM ? "BPF LSM refused an open, " : "",
 			     collector_names[agent->collector]);
 		json_array_append_new(agent->proofs,
 				      json_pack("{ss sb so}", "id", level_names[agent->level], "ok",
-						proved, "detail", json_text(error.text)));
-		if (proved)
-			return;
+						code == 0, "detail", json_text(error->text)));
+		if (code == 0)
+			return 0;
 	}
 	agent->level = LEVEL_ROOTLESS;
 	kernel_close(TAKE(agent->kernel));
 	if (!agent->host_wide)
 		rundir_remove(&agent->rundir);
+	return is_shortage(code) ? fail_within(error, code, "cannot find this host's level") : 0;
 }

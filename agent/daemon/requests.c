@@ -61,8 +61,8 @@ static int load_for(struct requester *client, struct request *request)
 
 	if (highest < 0 || lowest < 0 || cells < 0 || cells > 2LL * AUTOMATON_MAX_CELLS)
 		return fail(&request->error, -EINVAL, "malformed greeting");
-	agent_choose_level(client->agent, &needs, NULL);
-	return agent_start_watching(client->agent, &request->error);
+	return agent_choose_level(client->agent, &needs, NULL, &request->error)
+		       ?: agent_start_watching(client->agent, &request->error);
 }
 
 static int greet(struct requester *client, struct request *request)

@@ -146,7 +146,8 @@ static int choose_level(struct agent *agent, int wanted, struct error *error)
 	if (only >= 0)
 		needs.highest = needs.lowest = (enum level)only;
 	needs.inherits = before >= 0;
-	agent_choose_level(agent, &needs, sessions_adopt);
+	if (agent_choose_level(agent, &needs, sessions_adopt, error) < 0)
+		return -EAGAIN;
 	if (!agent->kernel)
 		return fail(error, -ENOTSUP, "level %s is not available: %s",
 			    level_names[needs.lowest],

@@ -22,12 +22,18 @@ static int print_if_debugging(enum libbpf_print_level level, const char *format,
 								: 0;
 }
 
+/* libbpf reports every failure as ESRCH, so a second reading has to give the cause. */
+static struct btf *read_types(void)
+{
+	return btf__load_vmlinux_btf() ?: btf__parse_raw("/sys/kernel/btf/vmlinux");
+}
+
 int kernel_open(struct kernel **kernel, struct error *error)
 {
 	struct btf *btf;
 
 	libbpf_set_print(print_if_debugging);
-	btf = btf__load_vmlinux_btf();
+	btf = read_types();
 	if (!btf)
 		return fail_errno(error, "cannot read the kernel's BTF");
 	*kernel = zalloc(sizeof(**kernel));
@@ -176,8 +182,11 @@ static int load_object(struct kernel *kernel, bool pinned, struct error *error)
 	cells_find_taken(kernel);
 	if (pinned)
 		return pins_open_programs(kernel, error);
-	vec_each(program, &kernel->programs)
+	vec_each(program, &kernel->programs) {
 		program->fd = fcntl(bpf_program__fd(program->source), F_DUPFD_CLOEXEC, 0);
+		if (program->fd < 0)
+			return fail_errno(error, "cannot keep the BPF programs open");
+	}
 	return pins_install(kernel, error);
 }
 
@@ -212,7 +221,7 @@ static int load(struct kernel *kernel, struct error *error)
 	AUTO_CLOSE int excerpt = -1;
 	int code = 0;
 
-	kernel->btf = kernel->btf ?: btf__load_vmlinux_btf();
+	kernel->btf = kernel->btf ?: read_types();
 	if (!kernel->btf)
 		return fail_errno(error, "cannot read the kernel's BTF");
 	if (options->lsm)

@@ -204,13 +204,38 @@ static int vouch_for_unit(struct requester *client, struct request *request)
 		       : 0;
 }
 
+/* `object` may be NULL. */
+static bool holds_only(json_t *object, json_type type)
+{
+	const json_t *member;
+	const char *key;
+
+	json_object_foreach(object, key, member)
+		if (json_typeof(member) != type)
+			return false;
+	return !object || json_is_object(object);
+}
+
+/* These go into the record as they are. */
+static bool has_types_of_move(const json_t *body)
+{
+	json_auto_t *texts =
+		JSON_MEMBERS(body, "policy", "tool", "workspace", "workspaceHex", "reason");
+	const json_t *force = json_object_get(body, "force");
+
+	return holds_only(texts, JSON_STRING) &&
+	       holds_only(json_object_get(body, "labels"), JSON_STRING) &&
+	       holds_only(json_object_get(body, "changes"), JSON_INTEGER) &&
+	       (!force || json_is_boolean(force));
+}
+
 static bool is_move(const struct requester *client, const json_t *body)
 {
 	static const char *const outcomes[] = { "begun", "done", "failed" };
 	const struct session *same = agent_find_id(client->agent, json_get_text(body, "id"));
 	const json_t *uid = json_object_get(body, "uid");
 
-	return is_hex(json_get_text(body, "id"), SANDBOX_ID_LENGTH) &&
+	return is_hex(json_get_text(body, "id"), SANDBOX_ID_LENGTH) && has_types_of_move(body) &&
 	       (!same || same->owner == client->peer.uid) && json_is_integer(uid) &&
 	       (!client->peer.uid || json_integer_value(uid) == client->peer.uid) &&
 	       find_name(outcomes, ARRAY_SIZE(outcomes), json_get_text(body, "outcome")) >= 0 &&

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
+import faults
 import host
-from daemon import Daemon, inside, own_cgroup
+from daemon import Daemon, inside, own_cgroup, relative
 from harness import Site, the_denial, wait_until
 
 ALICE, BOB = host.ORDINARY_UID, host.ORDINARY_UID + 1
@@ -241,6 +242,52 @@ def test_admission_is_checked(daemon):
                 reply = client.call("admit", os.pidfd_open(cat.pid))
                 assert ("error" not in reply) == admitted, reply
     wait_until(lambda: not daemon.ps(), "the sandbox to end")
+
+
+@on_host
+@pytest.mark.parametrize("matched", [False, True])
+def test_the_wait_before_an_admission_leaves_nothing(matched):
+    """Also if a workload's pattern matches its cgroup, or the agent dies in it."""
+    with Daemon() as daemon, own_cgroup() as top:
+        if matched:
+            pattern = relative(top / "pinfold-wait-*")
+            daemon.configure(workloads=[{"cgroup": pattern, "policy": "base"}])
+            assert daemon.pinfold("reload").returncode == 0
+        site, report = daemon.site(), daemon.root / "report"
+
+        def launch(call=faults.Call()):
+            line = faults.injecting(
+                report, call, faults.KILL, daemon=daemon.process.pid
+            )
+            return site.bare(*line, host.PINFOLD, "run", "--", "true", **inside(top))
+
+        def leftovers():
+            return [*top.glob("pinfold-*"), *daemon.directory.glob("*.json")]
+
+        assert launch().status == 0
+        wait_until(lambda: not leftovers(), "the sandbox to end")
+        calls = faults.read_calls(report)
+        (move,) = [call for call in calls if call.path == "cgroup.threads"]
+        assert launch(move).status == 125
+        assert daemon.process.wait(host.PATIENCE) == -signal.SIGKILL
+        assert ["wait-" in path.name for path in leftovers()] == [True, True]
+        daemon.start()
+        assert leftovers() == [] and daemon.ps() == []
+        assert len(daemon.records("sandbox_created")) == 1
+        assert len(daemon.records("sandbox_destroyed")) == 1
+
+
+@on_host
+def test_a_commits_record_takes_only_members_of_the_right_type(daemon):
+    move = {"id": os.urandom(6).hex(), "uid": ALICE, "tool": "sh", "outcome": "done"}
+    move |= {"workspace": "/w", "changes": {"added": 1}, "force": True, "reason": "r"}
+    unfit = [{key: [1]} for key in (*move, "workspaceHex", "policy", "labels")]
+    with Client(daemon, ALICE) as client:
+        for members in (*unfit, {"changes": {"added": "1"}}, {"uid": BOB}):
+            reply = client.call("changes", **(move | members))
+            assert "malformed" in reply.get("error", ""), members
+        assert client.call("changes", **move) == {}
+    assert len(daemon.records(sandbox=move["id"])) == 1
 
 
 def nested(depth):

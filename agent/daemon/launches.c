@@ -1,9 +1,9 @@
 /* Creates a sandbox for `run`, and admits its first process. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -153,11 +153,13 @@ int session_create(struct requester *client, struct request *request)
 /* The wait passes while the client compiles its policy. If this fails, the admission has it. */
 void session_prepare_admission(const struct requester *client)
 {
-	AUTO_FREE char *name = format_text("wait-%08x", randombytes_random());
+	AUTO_FREE char *name = format_text("wait-%d", getpid());
 	json_auto_t *note = json_object();
 	struct cgroup empty = { 0 };
 	struct error ignored;
 
+	/* The last launch may have failed to remove its own. */
+	rundir_end_named(&client->agent->rundir, name);
 	if (agent_make_cgroup(client->agent, &client->placement, name, note, &empty, &ignored) < 0)
 		return;
 	cgroup_prepare_admission(&empty, client->peer.pid);

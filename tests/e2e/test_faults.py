@@ -323,7 +323,12 @@ def part_of(calls, child, name, workspace):
         return [loading, last["landlock_restrict_self"], last["prctl"]]
     if name == "daemon":
         rest = [c for c in calls if c.process == "d" and c.name in ("bpf", "write")]
-        return faults.ends_of_each_kind(own, 2) + faults.ends_of_each_kind(rest, 2)
+        removals = [
+            c for c in calls if "wait-" in c.path and c.name in ("rmdir", "unlink")
+        ]
+        assert removals
+        ends = faults.ends_of_each_kind(own, 2) + faults.ends_of_each_kind(rest, 2)
+        return ends + removals
     if name.startswith("staged"):
         mounting = re.compile(r"mount\(pinfold\)|open_tree\(.*upper|f?statfs")
         marking = [call for call in calls if call.name == "fsetxattr"]

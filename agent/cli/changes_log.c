@@ -21,16 +21,29 @@ static json_t *describe(const struct stage *stage, enum side to)
 }
 
 static int log_outcome(const struct gate *gate, json_t *move, const char *outcome,
-		       const char *reason, struct error *error)
+		       const char *reason, json_t **reply, struct error *error)
 {
 	json_object_update_new(move, json_pack("{ss so*}", "outcome", outcome, "reason",
 					       reason ? json_text(reason) : NULL));
-	return gate_ask(gate, json_copy(move), NULL, error);
+	return gate_ask(gate, json_copy(move), reply, error);
 }
 
-static void warn_unlogged(const struct stage *stage, const struct error *why)
+static void warn_unlogged(const struct stage *stage, const char *why)
 {
-	complain(0, "the audit log lacks what became of %s: %s", stage->id, why->text);
+	complain(0, "the audit log lacks what became of %s: %s", stage->id, why);
+}
+
+/* `failure` is NULL for a move that is done. */
+static void log_end(const struct gate *gate, const struct stage *stage, json_t *move,
+		    const char *failure)
+{
+	json_auto_t *reply = NULL;
+	struct error why;
+
+	if (log_outcome(gate, move, failure ? "failed" : "done", failure, &reply, &why) < 0)
+		warn_unlogged(stage, why.text);
+	else if (json_get_text(reply, "problem"))
+		warn_unlogged(stage, json_get_text(reply, "problem"));
 }
 
 /* The first record comes before the first change, so that no kill leaves a change without one. */
@@ -39,16 +52,14 @@ int changes_move_logged(struct stage *stage, const changes *list, enum side to, 
 {
 	json_auto_t *move = describe(stage, to);
 	AUTO_GATE struct gate gate = { 0 };
-	struct error why;
 	int code;
 
 	json_object_set_new(move, "force", json_boolean(force));
-	if (gate_open(&gate, NULL, error) < 0 || log_outcome(&gate, move, "begun", NULL, error) < 0)
+	if (gate_open(&gate, NULL, error) < 0 ||
+	    log_outcome(&gate, move, "begun", NULL, NULL, error) < 0)
 		return fail_within(error, -EIO, "nothing was changed");
 	code = stage_move(stage, list, to, left, error);
-	if (log_outcome(&gate, move, code < 0 ? "failed" : "done", code < 0 ? error->text : NULL,
-			&why) < 0)
-		warn_unlogged(stage, &why);
+	log_end(&gate, stage, move, code < 0 ? error->text : NULL);
 	return code;
 }
 
@@ -58,8 +69,8 @@ void changes_log_recovery(const struct stage *stage, enum side aim)
 	AUTO_GATE struct gate gate = { 0 };
 	struct error why;
 
-	if (gate_open(&gate, NULL, &why) < 0 ||
-	    log_outcome(&gate, move, "failed", "it was cut short, and has been taken back", &why) <
-		    0)
-		warn_unlogged(stage, &why);
+	if (gate_open(&gate, NULL, &why) < 0)
+		warn_unlogged(stage, why.text);
+	else
+		log_end(&gate, stage, move, "it was cut short, and has been taken back");
 }

@@ -167,18 +167,20 @@ void clients_show(struct agent *agent, uid_t owner, const json_t *records, const
 			outlet_write(&(*client)->watching, records, lines);
 }
 
-int client_log(struct requester *client, json_t *record, struct error *error)
+int client_log(struct requester *client, struct request *request, json_t *record)
 {
 	json_auto_t *records = json_pack("[o]", record);
 	struct agent *agent = client->agent;
 	AUTO_FREE char *lines = NULL;
 	int code;
 
-	if (agent_open_log(agent, error) < 0)
+	if (agent_open_log(agent, &request->error) < 0)
 		return -EIO;
 	code = log_append(&agent->log, records, &lines);
 	clients_show(agent, client->peer.uid, records, lines);
-	return code < 0 && agent->log.settings.required
-		       ? fail_code(error, code, "cannot write the audit log %s", agent->log.path)
-		       : 0;
+	if (code == 0)
+		return 0;
+	fail_code(&request->error, code, "cannot write the audit log %s", agent->log.path);
+	json_object_set_new(request->reply, "problem", json_text(request->error.text));
+	return agent->log.settings.required ? code : 0;
 }

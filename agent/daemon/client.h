@@ -65,5 +65,8 @@ void clients_show(struct agent *agent, uid_t owner, const json_t *records, const
 /* requests.c */
 int request_dispatch(struct requester *client, struct request *request);
 
-/* Takes the reference to `record`. Fails if the log is required and cannot take it. */
-int client_log(struct requester *client, json_t *record, struct error *error);
+/*
+ * Takes the reference to `record`. If the log cannot take it, this fails where the log is required,
+ * and otherwise gives the reply a `problem`.
+ */
+int client_log(struct requester *client, struct request *request, json_t *record);

@@ -261,7 +261,7 @@ static int log_move(struct requester *client, struct request *request)
 	json_object_update_new(record,
 			       json_pack("{sI ss}", "requester", (json_int_t)login_uid(client),
 					 "source", "caller"));
-	return client_log(client, record, &request->error);
+	return client_log(client, request, record);
 }
 
 enum access {

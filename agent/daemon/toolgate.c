@@ -51,7 +51,7 @@ static int log_decision(struct requester *client, struct request *request, enum 
 					 json_get_text(body, "tool"), "step", call_step_names[step],
 					 "source", step == STEP_GATE ? "agent" : "caller"));
 	json_object_update_new(record, members);
-	return client_log(client, record, &request->error);
+	return client_log(client, request, record);
 }
 
 int toolgate_consider(struct requester *client, struct request *request)

@@ -320,8 +320,8 @@ def test_a_full_log_stops_a_commit_only_if_it_is_required(top, required):
         with full(namespaces.view(site.log.parent)):
             result = site.bare(*commit)
         assert (site.ws / "added").exists() != required, result.stderr
+        assert (result.status, result.stderr.count("No space left")) == (required, 1)
         if required:
-            assert result.status == 1 and "No space left" in result.stderr
             assert site.bare(*commit).status == 0
 
 

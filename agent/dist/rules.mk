@@ -14,11 +14,15 @@ COMPLETION_ZSH := $(DESTDIR)$(ZSHDIR)/_pinfold
 # The units have PREFIX in them, and `~/x` would be a directory named `~` in the checkout.
 CHECK_PREFIX = $(if $(filter-out /%,$(firstword $(PREFIX)))$(strip $(foreach sign,' " \ | & % $$,$(findstring $(sign),$(PREFIX)))), \
 	$(error PREFIX has to be an absolute path with none of '"\|&%$$, and is $(PREFIX)))
+# Not every shell expands the `~` of `DESTDIR=~/x`.
+CHECK_PLACES = $(CHECK_PREFIX)$(foreach place,DESTDIR UNITDIR ZSHDIR, \
+	$(if $(filter ~%,$(firstword $($(place))))$(findstring ',$($(place))), \
+	$(error $(place) cannot start with ~ or have a ' in it, and is $($(place)))))
 
 .PHONY: install uninstall deb test-package
 
 install: all ## Install under DESTDIR and PREFIX (default /usr/local)
-	$(CHECK_PREFIX)
+	$(CHECK_PLACES)
 	install -D -m 755 build/pinfold '$(ROOT)/bin/pinfold'
 	install -D -m 644 -t '$(ROOT)/share/pinfold' $(SCHEMAS)
 	install -D -m 644 -t '$(ROOT)/share/doc/pinfold' README.md LICENSE
@@ -29,7 +33,7 @@ install: all ## Install under DESTDIR and PREFIX (default /usr/local)
 		'$(COMPLETION_BASH)' '$(COMPLETION_ZSH)' '$(COMPLETION_FISH)'
 
 uninstall: ## Unload pinfold from the kernel, and remove what install put there
-	$(CHECK_PREFIX)
+	$(CHECK_PLACES)
 ifeq ($(DESTDIR),)
 	if [ "$$(id -u)" = 0 ] && [ -x '$(ROOT)/bin/pinfold' ]; then '$(ROOT)/bin/pinfold' unload; fi
 endif

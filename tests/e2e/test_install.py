@@ -113,6 +113,14 @@ def test_a_prefix_that_no_unit_could_name_is_refused(tmp_path, prefix):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("place", ["DESTDIR=~/x", "UNITDIR=~/x", "ZSHDIR=/it's"])
+def test_a_place_that_the_recipes_would_misread_is_refused(tmp_path, place):
+    for target in ("install", "uninstall"):
+        words = ["--dry-run", "--old-file=all", target, f"DESTDIR={tmp_path}"]
+        make(*words)
+        assert "cannot start with ~" in make(*words, place, status=2)
+
+
 def test_each_command_has_a_man_page_with_all_of_its_help(prefix):
     def words_of(text):
         return set(re.findall(r"\w+", text)) - {"Usage", "Example"}

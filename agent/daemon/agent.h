@@ -70,7 +70,7 @@ typedef void agent_step(struct agent *agent);
 /*
  * Finds the best level that a real denial proves, and lists the proofs. `loaded`, unless NULL, is
  * called once programs are loaded and before any event is read. Fails, and tries no lower level, if
- * it runs short of memory, descriptors or processes.
+ * it runs short of memory, space, descriptors or processes.
  */
 int agent_choose_level(struct agent *agent, const struct needs *needs, agent_step *loaded,
 		       struct error *error);

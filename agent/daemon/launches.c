@@ -159,8 +159,8 @@ void session_prepare_admission(const struct requester *client)
 	struct error ignored;
 
 	/* The last launch may have failed to remove its own. */
-	rundir_end_named(&client->agent->rundir, name);
-	if (agent_make_cgroup(client->agent, &client->placement, name, note, &empty, &ignored) < 0)
+	if (!rundir_end_named(&client->agent->rundir, name) ||
+	    agent_make_cgroup(client->agent, &client->placement, name, note, &empty, &ignored) < 0)
 		return;
 	cgroup_prepare_admission(&empty, client->peer.pid);
 	agent_remove_cgroup(client->agent, name, &empty, &(struct rules){ 0 });

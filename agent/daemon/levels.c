@@ -34,7 +34,7 @@ enum held {
 static bool is_shortage(int code)
 {
 	return code == -ENOMEM || code == -ENOBUFS || code == -EMFILE || code == -ENFILE ||
-	       code == -EAGAIN;
+	       code == -EAGAIN || code == -ENOSPC || code == -EDQUOT || code == -EFBIG;
 }
 
 static int outcome(bool refused, enum held what)

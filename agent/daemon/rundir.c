@@ -280,12 +280,14 @@ void rundir_end_abandoned(const struct rundir *rundir, const char *file)
 		unlink(file);
 }
 
-void rundir_end_named(const struct rundir *rundir, const char *name)
+bool rundir_end_named(const struct rundir *rundir, const char *name)
 {
 	AUTO_FREE char *file = note_path(rundir, name);
 
-	if (file && access(file, F_OK) == 0)
-		rundir_end_abandoned(rundir, file);
+	if (!file || access(file, F_OK) < 0)
+		return true;
+	rundir_end_abandoned(rundir, file);
+	return access(file, F_OK) < 0;
 }
 
 strings rundir_list_embedded(void)

@@ -47,7 +47,9 @@ void rundir_remove(struct rundir *rundir);
 
 /* Ends and removes the cgroup that a note names, and then the note. */
 void rundir_end_abandoned(const struct rundir *rundir, const char *file);
-void rundir_end_named(const struct rundir *rundir, const char *name);
+
+/* The same for the note of this name, if there is one. False if it is still there. */
+bool rundir_end_named(const struct rundir *rundir, const char *name);
 
 /* The directories of the embedded agents, live or dead. */
 strings rundir_list_embedded(void);

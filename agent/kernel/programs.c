@@ -190,29 +190,35 @@ static int load_object(struct kernel *kernel, bool pinned, struct error *error)
 	return pins_install(kernel, error);
 }
 
-/* `excerpt` has to stay open until the load. A cast needs the ids that it would lose. */
-static int open_object(struct kernel *kernel, int *excerpt, struct error *error)
+/* `excerpt` has to stay open until the load. It only saves time, so NULL is no failure. */
+static struct pinfold_bpf *open_with_excerpt(const struct btf *btf, int *excerpt)
 {
-	bool casts = kernel->options.lsm &&
-		     btf__find_by_name_kind(kernel->btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
 	AUTO_FREE char *path = NULL;
 	LIBBPF_OPTS(bpf_object_open_opts, options);
-	int code;
+	struct pinfold_bpf *skeleton;
 
-	if (!casts) {
-		*excerpt = memfd_create("types", MFD_CLOEXEC);
-		if (*excerpt < 0)
-			return fail_errno(error, "cannot make a file for the kernel's types");
-		options.btf_custom_path = path = format_text("/proc/self/fd/%d", *excerpt);
-	}
-	kernel->skeleton = pinfold_bpf__open_opts(&options);
+	*excerpt = memfd_create("types", MFD_CLOEXEC);
+	if (*excerpt < 0)
+		return NULL;
+	options.btf_custom_path = path = format_text("/proc/self/fd/%d", *excerpt);
+	skeleton = pinfold_bpf__open_opts(&options);
+	if (skeleton && types_write_excerpt(btf, bpf_object__btf(skeleton->obj), *excerpt) < 0)
+		pinfold_bpf__destroy(TAKE(skeleton));
+	return skeleton;
+}
+
+static int open_object(struct kernel *kernel, int *excerpt, struct error *error)
+{
+	/* A cast needs the ids that an excerpt would lose. */
+	bool casts = kernel->options.lsm &&
+		     btf__find_by_name_kind(kernel->btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+
+	kernel->skeleton = casts ? NULL : open_with_excerpt(kernel->btf, excerpt);
+	kernel->skeleton = kernel->skeleton ?: pinfold_bpf__open();
 	if (!kernel->skeleton)
 		return fail_errno(error, "cannot open the BPF programs");
 	kernel->skeleton->rodata->can_cast = casts;
-	code = casts ? 0
-		     : types_write_excerpt(kernel->btf, bpf_object__btf(kernel->skeleton->obj),
-					   *excerpt);
-	return code < 0 ? fail_code(error, code, "cannot copy the kernel's types") : 0;
+	return 0;
 }
 
 static int load(struct kernel *kernel, struct error *error)

@@ -1,4 +1,4 @@
-"""A want of memory while the level is being proved does not lower the level."""
+"""A want of memory or space while the level is being proved does not lower the level."""
 
 import contextlib
 
@@ -6,6 +6,8 @@ import pytest
 
 import faults
 import host
+from harness import read_records, the_denial
+from machine import own_machine
 from test_faults import Bench, Setting
 
 pytestmark = [pytest.mark.embedded, pytest.mark.only_if(not host.IN_GUEST)]
@@ -27,3 +29,13 @@ def test_a_run_that_names_no_level():
         steps += [call for call in own if call.path == "/sys/kernel/btf/vmlinux"][:2]
         steps += [call for call in own if call.name == "fcntl" and call.nth == 8]
         faults.sweep(steps, bench.attempt)
+
+
+def test_no_room_for_the_excerpt_of_the_kernels_types():
+    with own_machine(host.BEST) as site:
+        secret, events = site.file("out/secret"), site.root / "events"
+        assert site.bare("cat", secret).status == 0
+        line = [host.PINFOLD, "run", "--events", events, "--", "cat", secret]
+        assert site.bare("prlimit", "--fsize=20000", *line).status == 1
+        denials = [r for r in read_records(events) if r["type"] == "permission_denied"]
+        the_denial(denials, target=str(secret))

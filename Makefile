@@ -21,8 +21,10 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Each shared library adds to every launch. Those that read untrusted input stay shared all the same,
 # so that the system's updates reach them.
 STATIC_LIBRARIES := -lbpf -lelf -lseccomp -lcap
+# See agent/kernel/types.c and shortage.c.
+WRAPPED := btf__load_vmlinux_btf bpf_map_create bpf_prog_load bpf_btf_load
 LIBRARIES := -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lz -ljansson -lsodium -lcares \
-	-Wl,--wrap=btf__load_vmlinux_btf
+	$(WRAPPED:%=-Wl,--wrap=%)
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(MACHINE)),arm64,x86) \
@@ -91,7 +93,8 @@ test-soak: ## Restart the daemon 50 times, and give it 1,000 sandboxes and 10,00
 test-faults: ## Fail each syscall of a launch and of the log's writer, one at a time
 	$(Q)$(NEED) build test
 	$(Q)$(SUBMAKE) test-programs
-	$(Q)tests/run host -- -s --soak tests/e2e/test_faults.py tests/e2e/test_log_faults.py
+	$(Q)tests/run host -- -s --soak tests/e2e/test_faults.py tests/e2e/test_level_faults.py \
+		tests/e2e/test_log_faults.py
 
 coverage: ## Measure what the tests reach on this host, into build/coverage
 	$(Q)$(NEED) build test coverage

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "kernel/hooks.h"
 #include "kernel/internal.h"
+#include "kernel/shortage.h"
 #include "kernel/types.h"
 #include "landlock.h"
 
@@ -252,6 +253,8 @@ int kernel_load(struct kernel *kernel, const struct kernel_options *options, str
 
 	kernel->options = *options;
 	code = load(kernel, error);
+	if (shortage_seen())
+		code = fail_code(error, shortage_seen(), "cannot load the BPF programs");
 	if (code < 0)
 		kernel_unload(kernel);
 	return code;

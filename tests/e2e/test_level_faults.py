@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.embedded, pytest.mark.only_if(not host.IN_GUEST)]
 STEPS = {"flock", "mount", "memfd_create", "clone3", "socket"}
 
 
-def test_a_run_that_names_no_level():
+def test_a_run_that_names_no_level(request):
     with contextlib.ExitStack() as stack:
         bench = Bench(stack, Setting("sudo", host.BEST, False, False))
         # With no gap to refuse it, and no other collector to take over.
@@ -28,7 +28,13 @@ def test_a_run_that_names_no_level():
         steps = [call for call in own if call.name in STEPS and call.nth == 1]
         steps += [call for call in own if call.path == "/sys/kernel/btf/vmlinux"][:2]
         steps += [call for call in own if call.name == "fcntl" and call.nth == 8]
-        faults.sweep(steps, bench.attempt)
+        # libbpf's probes of BTF, of maps and of programs.
+        steps += [
+            call for call in own if call.name == "bpf" and call.nth in (4, 34, 35)
+        ]
+        faults.sweep(
+            calls if request.config.getoption("soak", False) else steps, bench.attempt
+        )
 
 
 def test_no_room_for_the_excerpt_of_the_kernels_types():

@@ -1,4 +1,4 @@
-"""A want of memory or space while the level is being proved does not lower the level."""
+"""A want of memory or space while the level is being proved does not lower it."""
 
 import contextlib
 

@@ -30,16 +30,20 @@ enum held {
 	HELD_UNKNOWN = 1 << 3, /* an attempt ran short of something */
 };
 
-/* Such a failure says nothing of the host, and must not turn into gaps that a preset tolerates. */
-static bool is_shortage(int code)
+/*
+ * A shortage says nothing of the host, and must not turn into gaps that a preset tolerates. Nor
+ * does EIO, which is libbpf's word for any failed read.
+ */
+static bool is_inconclusive(int code)
 {
 	return code == -ENOMEM || code == -ENOBUFS || code == -EMFILE || code == -ENFILE ||
-	       code == -EAGAIN || code == -ENOSPC || code == -EDQUOT || code == -EFBIG;
+	       code == -EAGAIN || code == -ENOSPC || code == -EDQUOT || code == -EFBIG ||
+	       code == -EIO;
 }
 
 static int outcome(bool refused, enum held what)
 {
-	return is_shortage(-errno) ? HELD_UNKNOWN : refused ? (int)what : 0;
+	return is_inconclusive(-errno) ? HELD_UNKNOWN : refused ? (int)what : 0;
 }
 
 static bool opens(const char *path)
@@ -193,6 +197,8 @@ static int try_level(struct agent *agent, const struct needs *needs, agent_step 
 		if (!needs->inherits)
 			rundir_unpin(&agent->rundir);
 		kernel_unload(agent->kernel);
+		if (is_inconclusive(code))
+			break;
 	}
 	return code;
 }
@@ -214,8 +220,8 @@ int agent_choose_level(struct agent *agent, const struct needs *needs, agent_ste
 	int prepared = needs->highest > LEVEL_ROOTLESS ? prepare(agent, error) : 0, code = 0;
 
 	agent->proofs = json_array();
-	for (agent->level = needs->highest;
-	     agent->level > LEVEL_ROOTLESS && agent->level >= needs->lowest && !is_shortage(code);
+	for (agent->level = needs->highest; agent->level > LEVEL_ROOTLESS &&
+					    agent->level >= needs->lowest && !is_inconclusive(code);
 	     agent->level--) {
 		code = prepared ?: try_level(agent, needs, loaded, error);
 		if (code == 0)
@@ -233,5 +239,6 @@ int agent_choose_level(struct agent *agent, const struct needs *needs, agent_ste
 	kernel_close(TAKE(agent->kernel));
 	if (!agent->host_wide)
 		rundir_remove(&agent->rundir);
-	return is_shortage(code) ? fail_within(error, code, "cannot find this host's level") : 0;
+	return is_inconclusive(code) ? fail_within(error, code, "cannot find this host's level")
+				     : 0;
 }

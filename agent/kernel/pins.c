@@ -119,13 +119,12 @@ static int attach(const struct bpf_program *program, const char *directory, stru
 static int install_for_one_run(struct kernel *kernel, struct error *error)
 {
 	const char *pins = kernel->options.pins;
+	int code = 0;
 
 	vec_each(program, &kernel->programs)
-		if (attach(program->source, pins, error) < 0)
-			return -EIO;
-	if (pin(MAP_FD(kernel, events), pins, "events", error) < 0)
-		return -EIO;
-	return pin(MAP_FD(kernel, sandboxes), pins, "sandboxes", error);
+		code = code ?: attach(program->source, pins, error);
+	code = code ?: pin(MAP_FD(kernel, events), pins, "events", error);
+	return code ?: pin(MAP_FD(kernel, sandboxes), pins, "sandboxes", error);
 }
 
 static int pin_maps(struct kernel *kernel, struct error *error)
@@ -134,9 +133,10 @@ static int pin_maps(struct kernel *kernel, struct error *error)
 
 	bpf_object__for_each_map(map, kernel->skeleton->obj) {
 		AUTO_FREE char *path = map_pin(kernel, map);
+		int code = bpf_map__is_internal(map) ? 0 : pin(bpf_map__fd(map), "/", path, error);
 
-		if (!bpf_map__is_internal(map) && pin(bpf_map__fd(map), "/", path, error) < 0)
-			return -EIO;
+		if (code < 0)
+			return code;
 	}
 	return 0;
 }
@@ -158,6 +158,7 @@ int pins_attach_quotas(struct kernel *kernel, struct error *error)
 		const char *name = bpf_program__name(program->source);
 		AUTO_FREE char *path = path_join(links, name);
 		AUTO_CLOSE int link = -1;
+		int code;
 
 		if (!is_for_quotas(program) || access(path, F_OK) == 0)
 			continue;
@@ -165,8 +166,9 @@ int pins_attach_quotas(struct kernel *kernel, struct error *error)
 		if (link < 0)
 			return fail_errno(error, "cannot attach to %s",
 					  bpf_program__section_name(program->source));
-		if (pin(link, links, name, error) < 0)
-			return -EIO;
+		code = pin(link, links, name, error);
+		if (code < 0)
+			return code;
 	}
 	kernel->counts_quotas = true;
 	return 0;
@@ -175,22 +177,25 @@ int pins_attach_quotas(struct kernel *kernel, struct error *error)
 static int install_for_daemon(struct kernel *kernel, const char *links, struct error *error)
 {
 	AUTO_FREE char *marker = path_join(links, "complete");
+	int code = pin_maps(kernel, error);
 
-	if (pin_maps(kernel, error) < 0)
-		return -EIO;
+	if (code < 0)
+		return code;
 	if (mkdir(links, 0700) < 0)
 		return fail_errno(error, "cannot create %s", links);
 	vec_each(program, &kernel->programs) {
 		AUTO_FREE char *name =
 			format_text(PROGRAM "%s", bpf_program__name(program->source));
 
-		if ((!is_for_quotas(program) && attach(program->source, links, error) < 0) ||
-		    pin(program->fd, links, name, error) < 0)
-			return -EIO;
+		code = is_for_quotas(program) ? 0 : attach(program->source, links, error);
+		code = code ?: pin(program->fd, links, name, error);
+		if (code < 0)
+			return code;
 	}
 	/* The programs that these replace may be keeping a quota. */
-	if (kernel->options.inherits && pins_attach_quotas(kernel, error) < 0)
-		return -EIO;
+	code = kernel->options.inherits ? pins_attach_quotas(kernel, error) : 0;
+	if (code < 0)
+		return code;
 	return mkdir(marker, 0700) < 0 ? fail_errno(error, "cannot create %s", marker) : 0;
 }
 

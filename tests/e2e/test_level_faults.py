@@ -15,6 +15,15 @@ pytestmark = [pytest.mark.embedded, pytest.mark.only_if(not host.IN_GUEST)]
 STEPS = {"flock", "mount", "memfd_create", "clone3", "socket"}
 
 
+def excerpt_and_pins(calls):
+    """libbpf's first read of the excerpt, and the first link and its pin."""
+    opened = next(n for n, c in enumerate(calls) if c.path.startswith("/proc/self/fd/"))
+    read = next(call for call in calls[opened:] if call.name == "read")
+    # The programs' descriptors are duplicated between the load and the first link.
+    loaded = next(n for n in range(opened, len(calls)) if calls[n].name == "fcntl")
+    return [read, *[call for call in calls[loaded:] if call.name == "bpf"][:2]]
+
+
 def test_a_run_that_names_no_level(request):
     with contextlib.ExitStack() as stack:
         bench = Bench(stack, Setting("sudo", host.BEST, False, False))
@@ -32,6 +41,7 @@ def test_a_run_that_names_no_level(request):
         steps += [
             call for call in own if call.name == "bpf" and call.nth in (4, 34, 35)
         ]
+        steps += excerpt_and_pins(own)
         faults.sweep(
             calls if request.config.getoption("soak", False) else steps, bench.attempt
         )

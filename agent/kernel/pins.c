@@ -61,8 +61,13 @@ int pins_reuse_maps(struct kernel *kernel, struct error *error)
 
 	bpf_object__for_each_map(map, kernel->skeleton->obj) {
 		AUTO_FREE char *path = map_pin(kernel, map);
-		AUTO_CLOSE int fd = bpf_obj_get(path);
+		AUTO_CLOSE int fd = -1;
 
+		if (bpf_map__is_internal(map))
+			continue;
+		fd = bpf_obj_get(path);
+		if (fd < 0 && errno != ENOENT)
+			return fail_errno(error, "cannot take over %s", path);
 		if (fd < 0 && kernel->options.inherits && holds_rules(kernel, map))
 			return fail(
 				error, -ENOTSUP,

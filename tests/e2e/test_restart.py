@@ -123,6 +123,31 @@ def test_upgrade_leaves_no_unenforced_moment(daemon):
     assert any(denial["process"]["pid"] == answer.pid for denial in denials)
 
 
+@on_host
+def test_a_map_that_cannot_be_opened_is_not_replaced(daemon):
+    with daemon.site().start("sh", "-c", "echo; read line") as running:
+        running.read_line()
+        daemon.stop(signal.SIGKILL)
+        (pin,) = daemon.directory.glob("pins/map-sockets-*")
+        aside = pin.rename(pin.with_name("aside"))
+        pin.mkdir()
+        try:
+            result = subprocess.run(
+                daemon.line(),
+                env=daemon.env,
+                capture_output=True,
+                text=True,
+                timeout=host.PATIENCE,
+            )
+        finally:
+            pin.rmdir()
+            aside.rename(pin)
+            daemon.start()
+        assert result.returncode and f"cannot take over {pin}" in result.stderr
+        assert len(daemon.ps()) == 1
+        running.finish()
+
+
 def held_by(daemon):
     """What the daemon has that a sandbox could leak."""
     found = {"descriptors": len(os.listdir(f"/proc/{daemon.process.pid}/fd"))}

@@ -49,6 +49,18 @@ int wait_for(pid_t pid)
 	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? last_error() : status;
 }
 
+int wait_for_exit(pid_t pid, const char *what, struct error *error)
+{
+	int status = wait_for(pid);
+
+	if (status < 0)
+		return fail_code(error, status, "cannot wait for %s", what);
+	if (WIFEXITED(status))
+		return WEXITSTATUS(status);
+	return fail(error, WTERMSIG(status) == SIGSYS ? -ENOTSUP : -EINTR,
+		    "%s was killed by signal %d", what, WTERMSIG(status));
+}
+
 int in_child(const char *what, int (*work)(const void *argument, struct error *error),
 	     const void *argument, struct error *error)
 {
@@ -59,15 +71,13 @@ int in_child(const char *what, int (*work)(const void *argument, struct error *e
 
 	if (shared == MAP_FAILED)
 		return fail_errno(error, "cannot map memory");
-	fail(shared, 0, "%s was killed", what);
 	child = fork();
 	if (child == 0)
 		_exit(-work(argument, shared));
-	code = child < 0 ? last_error() : wait_for(child);
-	if (code < 0)
-		fail_code(error, code, "cannot start a process");
-	else if (code)
-		code = fail(error, -(WEXITSTATUS(code) ?: ENOTSUP), "%s", shared->text);
+	code = child < 0 ? fail_errno(error, "cannot start a process")
+			 : wait_for_exit(child, what, error);
+	if (code > 0)
+		code = fail(error, -code, "%s", shared->text);
 	munmap(shared, sizeof(*shared));
 	return code;
 }

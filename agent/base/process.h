@@ -17,9 +17,13 @@ void release_stream(int fd);
 int wait_for(pid_t pid);
 
 /*
- * Calls `work` in a child, waits for it, and returns its code and its error. If the child is killed
- * the code is -ENOTSUP, and the error says that `what` was.
+ * The exit status of the child `what`. If it is killed: -ENOTSUP for SIGSYS, which is how a host's
+ * seccomp filter may refuse a call, and -EINTR for any other signal, which says nothing of the
+ * host.
  */
+int wait_for_exit(pid_t pid, const char *what, struct error *error);
+
+/* Calls `work` in a child, and returns its code and its error, or those of wait_for_exit(). */
 int in_child(const char *what, int (*work)(const void *argument, struct error *error),
 	     const void *argument, struct error *error);
 

@@ -32,13 +32,13 @@ enum held {
 
 /*
  * A shortage says nothing of the host, and must not turn into gaps that a preset tolerates. Nor
- * does EIO, which is libbpf's word for any failed read.
+ * does EIO, which is libbpf's word for any failed read, or EINTR, for a proof that was killed.
  */
 static bool is_inconclusive(int code)
 {
 	return code == -ENOMEM || code == -ENOBUFS || code == -EMFILE || code == -ENFILE ||
 	       code == -EAGAIN || code == -ENOSPC || code == -EDQUOT || code == -EFBIG ||
-	       code == -EIO;
+	       code == -EIO || code == -EINTR;
 }
 
 static int outcome(bool refused, enum held what)
@@ -103,9 +103,8 @@ static int run_proof(struct agent *agent, struct error *error)
 
 		if (child == 0)
 			_exit(attempt_denials());
-		code = child < 0 ? last_error() : wait_for(child);
-		code = code < 0 ? fail_code(error, code, "cannot start a process in a cgroup")
-				: WEXITSTATUS(code);
+		code = child < 0 ? fail_errno(error, "cannot start a process in a cgroup")
+				 : wait_for_exit(child, "a proof", error);
 	}
 	agent->proof_key = cgroup.id;
 	agent->proof_sources = 0;

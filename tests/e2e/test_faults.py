@@ -6,6 +6,7 @@ environment is a regular expression that picks calls, as they are named in a fai
 
 import collections
 import contextlib
+import errno
 import os
 import re
 import resource
@@ -182,9 +183,9 @@ class Bench:
         for cgroup in self.cgroups:
             (cgroup / "cgroup.procs").write_text("0")
 
-    def start(self, call):
+    def start(self, call, error):
         daemon = self.daemon.process.pid if self.daemon else 0
-        line = faults.injecting(self.report, call, tool=host.PROBE, daemon=daemon)
+        line = faults.injecting(self.report, call, error, host.PROBE, daemon)
         line += [host.PINFOLD, "run", *self.options, "--", host.PROBE]
         return subprocess.Popen(
             [str(word) for word in line],
@@ -217,10 +218,10 @@ class Bench:
         for stage in self.stages.glob("*"):
             self.site.pinfold("changes", "discard", stage.name, **owner)
 
-    def launch(self, call=faults.Call()):
+    def launch(self, call=faults.Call(), error=errno.ENOMEM):
         """Return the result, and as much as could be learned before the probe ended."""
         seen, before = {}, self.real_files()
-        with Running(self.start(call)) as running:
+        with Running(self.start(call, error)) as running:
             try:
                 # Some faults come once the command has started, and end it.
                 with contextlib.suppress(AssertionError, OSError, ValueError):

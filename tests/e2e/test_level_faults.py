@@ -1,4 +1,4 @@
-"""A want of memory or space while the level is being proved does not lower it."""
+"""A fault while the level is being proved does not lower it."""
 
 import contextlib
 
@@ -24,15 +24,20 @@ def excerpt_and_pins(calls):
     return [read, *[call for call in calls[loaded:] if call.name == "bpf"][:2]]
 
 
+def survey_with_no_level(stack):
+    """Return the bench, a launch's calls, and the agent's process."""
+    bench = Bench(stack, Setting("sudo", host.BEST, False, False))
+    # With no gap to refuse it, and no other collector to take over.
+    bench.options = ["--read", host.PROGRAMS]
+    bench.env["PINFOLD_COLLECTOR"] = "sys_exit"
+    calls, _ = bench.survey()
+    assert "/ID" in bench.sound["cgroups"]
+    return bench, calls, next(call.process for call in calls if call.name == "bpf")
+
+
 def test_a_run_that_names_no_level(request):
     with contextlib.ExitStack() as stack:
-        bench = Bench(stack, Setting("sudo", host.BEST, False, False))
-        # With no gap to refuse it, and no other collector to take over.
-        bench.options = ["--read", host.PROGRAMS]
-        bench.env["PINFOLD_COLLECTOR"] = "sys_exit"
-        calls, _ = bench.survey()
-        assert "/ID" in bench.sound["cgroups"]
-        agent = next(call.process for call in calls if call.name == "bpf")
+        bench, calls, agent = survey_with_no_level(stack)
         own = [call for call in calls if call.process.startswith(agent)]
         steps = [call for call in own if call.name in STEPS and call.nth == 1]
         steps += [call for call in own if call.path == "/sys/kernel/btf/vmlinux"][:2]
@@ -45,6 +50,20 @@ def test_a_run_that_names_no_level(request):
         faults.sweep(
             calls if request.config.getoption("soak", False) else steps, bench.attempt
         )
+
+
+def test_a_proof_that_is_killed():
+    with contextlib.ExitStack() as stack:
+        bench, calls, agent = survey_with_no_level(stack)
+        attempt = next(
+            c for c in calls if c.path == "/dev/zero" and c.process.startswith(agent)
+        )
+        result, seen = bench.launch(attempt, faults.KILL)
+        assert faults.read_calls(bench.report) == [attempt]
+        assert not seen, "the command ran"
+        assert result.status == 125
+        assert "a proof was killed by signal 9" in result.stderr
+        assert not bench.leftovers()
 
 
 def test_no_room_for_the_excerpt_of_the_kernels_types():
